@@ -1,0 +1,1 @@
+"""Measurements of a model itself: probes, representations, multiple choice."""

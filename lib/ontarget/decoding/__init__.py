@@ -1,0 +1,1 @@
+"""The shared-prefix engine, and the calls that users make on it."""

@@ -1,0 +1,139 @@
+"""`ot.generate`: prompts and methods in, a tidy frame of answers out."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm.auto import tqdm
+
+from ontarget import parallel, store
+from ontarget.decoding import batching
+from ontarget.decoding.jobs import Job, Options, as_methods, plan
+from ontarget.errors import InputError, check_number
+from ontarget.methods.base import Method
+from ontarget.models import Model
+from ontarget.phrases import PhraseFiles, Phrases
+from ontarget.reading.roles import tidy_prompts
+from ontarget.tokenising import Tokens
+from ontarget.weights import Live
+
+_RESULT = ("answer", "token_ids", "finish")
+_STALE = {*_RESULT, "model", "method", "family", "style", "detected", "verdict", "spans", "detector"}
+
+
+def generate(
+    model: Model,
+    prompts: pd.DataFrame,
+    methods: Method | Iterable[Method],
+    *,
+    max_new_tokens: int = 64,
+    num_beams: int = 1,
+    temperature: float = 0.0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    batch_size: int | str = "auto",
+    run_dir: str | Path | None = None,
+    num_processes: int = 1,
+    phrases: PhraseFiles = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """An answer for each prompt and method, in the order of the prompts and then of the methods.
+
+    `batch_size` counts prompts. With `run_dir`, answers are saved as they finish and only missing ones are computed.
+    `num_processes` spreads the prompts over devices. `phrases` are language files of your own.
+    `answers.attrs["tokens"]` counts the tokens that this call `computed` and `delivered`.
+    """
+    options = Options(max_new_tokens, num_beams, temperature, top_p, seed)
+    if batch_size != "auto":
+        check_number("batch_size ('auto' or a number of prompts)", batch_size, 1, whole=True)
+    prompts, methods = tidy_prompts(prompts), as_methods(methods)
+    jobs = plan(model, prompts, methods, max_new_tokens, Phrases(phrases))
+    if parallel.must_launch(num_processes, model):
+        shared = {"batch_size": batch_size, "run_dir": run_dir, "phrases": phrases, "progress": progress}
+        return parallel.launch(num_processes, generate, model, prompts, methods, **asdict(options), **shared)
+
+    rows = _describe(model, jobs, options)
+    team = parallel.Team(model)
+    with ExitStack() as stack:
+        folder, keys = None, {}
+        if run_dir is not None:
+            keys = team.from_first(lambda: _keys(model, jobs, options))
+            keys = dict(zip(jobs, keys))
+            folder = store.RunFolder(run_dir, _provenance(model, options))
+            stack.callback(folder.close)
+            saved = team.from_first(lambda: folder.claim({keys[job]: rows[job] for job in jobs}, _RESULT))
+            for job in jobs:
+                rows[job] |= saved.get(keys[job], {})
+        mine = batching.by_prompt(job for job in jobs if "answer" not in rows[job])[team.rank :: team.size]
+        bar = stack.enter_context(_bar(sum(map(len, mine)), shown=progress and bool(mine) and team.rank == 0))
+        done: dict[int, dict] = {}
+
+        def on_step(finished: list[tuple[Job, Tokens]], under_way: float) -> None:
+            for job, tokens in finished:
+                rows[job] |= job.stop.result(tokens)
+                done[job.prompt * len(methods) + job.setting] = {column: rows[job][column] for column in _RESULT}
+            if folder and finished:
+                folder.append({keys[job]: rows[job] for job, _ in finished})
+            bar.update(max(0.0, len(done) + under_way - bar.n))
+
+        counts = batching.decode(model, mine, options, batch_size, on_step)
+        total: Counter = Counter(computed=0, delivered=0)
+        for their_done, their_counts in team.gather((done, counts)):
+            total.update(their_counts, delivered=sum(len(result["token_ids"]) for result in their_done.values()))
+            for place, result in their_done.items():
+                rows[jobs[place]] |= result
+    answers = pd.DataFrame(list(rows.values()))
+    answers = answers[[*(column for column in answers if column not in _RESULT), *_RESULT]]
+    answers.attrs["tokens"] = dict(total)
+    return answers
+
+
+def _describe(model: Model, jobs: list[Job], options: Options) -> dict[Job, dict[str, Any]]:
+    """Every column of the answers but the answer itself."""
+    search = {k: v for k, v in asdict(options).items() if options.temperature or k in ("num_beams", "max_new_tokens")}
+    methods = {job.setting: job.method for job in jobs}
+    named = {i: {"method": m.label, "family": m.family, "style": None, **m.settings} for i, m in methods.items()}
+    taken = {"id", "question", "language", "prompt", "source_text", "source_language", "reference", *_RESULT}
+    if clash := taken & {name for method in methods.values() for name in method.settings}:
+        raise InputError(f"The setting {min(clash)!r} would overwrite that column of the answers. Rename the field.")
+    return {
+        job: {column: value for column, value in job.row.fields.items() if column not in _STALE}
+        | {"model": model.name, **search, **named[job.setting], "style": job.row.style}
+        for job in jobs
+    }
+
+
+def _keys(model: Model, jobs: list[Job], options: Options) -> list[str]:
+    """A hash of everything that a job's answer depends on."""
+    if isinstance(model.weights, Live):
+        raise InputError("A model that is being trained has no fixed weights, so run_dir cannot be used with it.")
+    identities = {job.setting: job.method for job in jobs}
+    identity = {i: method.identity or uuid.uuid4().hex for i, method in identities.items()}
+    builtin = {i: all(type(p).__module__.startswith("ontarget.") for p in m.parts) for i, m in identities.items()}
+    search = {name: float(value) for name, value in asdict(options).items() if options.temperature or name != "seed"}
+    keys = []
+    for job in jobs:
+        readers = [model, model.base] if model.base and any(s.base for s in job.streams.values()) else [model]
+        weights = [[m.weights.fingerprint, str(m.weights.dtype), sorted(m.stop_ids)] for m in readers]
+        streams = {n: [s.tokens, s.base, s.once, [[x.layer, x.key] for x in s.shifts]] for n, s in job.streams.items()}
+        # A user's method may read any column of its row.
+        row = [str(job.row["id"]), job.row["language"]] if builtin[job.setting] else job.row.fields
+        keys.append(store.digest([weights, streams, identity[job.setting], search, job.stop.texts, row]))
+    return keys
+
+
+def _provenance(model: Model, options: Options) -> dict[str, Any]:
+    base = {"base": model.base.name, "base_weights": model.base.weights.fingerprint} if model.base else {}
+    weights = {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "device": model.weights.device}
+    return {"model": model.name, **weights, **base, **asdict(options)}
+
+
+def _bar(total: int, *, shown: bool) -> tqdm:
+    """Updates are rare, since papermill stores each one in the output notebook."""
+    layout = "decoding {percentage:3.0f}%|{bar}| {n:.0f}/{total} answers [{elapsed}, {remaining} left]"
+    return tqdm(total=total, disable=not shown, mininterval=2, miniters=0, smoothing=0, bar_format=layout)

@@ -1,0 +1,120 @@
+"""Planning: one checked `Job` for each prompt and method, before any weights are read."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ontarget.errors import InputError, check_number
+from ontarget.framing import is_translation
+from ontarget.methods.base import Method
+from ontarget.methods.protocol import MAIN, Row, Stream
+from ontarget.models import Model
+from ontarget.phrases import Phrases
+from ontarget.tokenising import Tokens
+
+
+@dataclass(frozen=True)
+class Options:
+    max_new_tokens: int
+    num_beams: int = 1
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("max_new_tokens", self.max_new_tokens, 1, whole=True)
+        check_number("num_beams", self.num_beams, 1, whole=True)
+        check_number("temperature", self.temperature, 0, 1000)
+        check_number("top_p", self.top_p, 1e-9, 1)
+        check_number("seed", self.seed, 0, whole=True)
+        if self.temperature and self.num_beams > 1:
+            raise InputError("Sampling with beams is not defined. Set temperature=0 or num_beams=1.")
+        if self.top_p < 1 and not self.temperature:
+            raise InputError("top_p only applies to sampling. Set a temperature above 0, or leave top_p at 1.")
+
+
+class StopRule:
+    """Where an answer ends: at a stop token, and for a translation also at a line break or a language label."""
+
+    def __init__(self, row: Row) -> None:
+        self.ids, self.codec = row.model.stop_ids, row.model.codec
+        self.texts = ("\n", "\r", *row.prompt.labels) if is_translation(row.fields) else ()
+        self.pattern = re.compile("|".join(map(re.escape, self.texts)))
+        self.window = max((len(text.encode()) for text in self.texts), default=0) + 1  # a token is a byte or more
+
+    def reached(self, tokens: Tokens) -> bool:
+        if tokens[-1] in self.ids:
+            return True
+        return bool(self.texts and self.pattern.search(self.codec.decode(tokens[-self.window :])))
+
+    def result(self, tokens: Tokens) -> dict[str, Any]:
+        stopped = bool(tokens) and self.reached(tokens)
+        text = self.codec.decode(tokens[:-1] if stopped and tokens[-1] in self.ids else tokens)
+        kept = tokens[:-1] if stopped else tokens
+        if self.texts and (match := self.pattern.search(text)):
+            text = text[: match.start()]
+            while match[0].strip() and kept and self.codec.decode(kept[:-1]).startswith(text.rstrip()):
+                kept = kept[:-1]  # the label's earlier tokens
+        return {"answer": text.strip(), "token_ids": list(kept), "finish": "stop" if stopped else "length"}
+
+
+@dataclass(eq=False)
+class Job:
+    prompt: int  # the row's place in the prompts
+    setting: int  # the method's place in the methods
+    row: Row
+    method: Method
+    streams: dict[str, Stream]
+    stop: StopRule
+
+
+def as_methods(methods: Method | Iterable[Method]) -> list[Method]:
+    listed = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    if not listed:
+        raise InputError("No methods were given. Pass a list such as [ot.Vanilla(), ot.AntiLM()].")
+    seen: dict[str, Method] = {}
+    for method in listed:
+        if not isinstance(method, Method):
+            raise InputError(f"{method!r} is not a method. Pass instances such as ot.Vanilla(), and *ot.sweep(...).")
+        if method.label in seen:
+            raise InputError(f"Two methods are labelled {method.label!r}. Give each setting once.")
+        seen[method.label] = method
+    return list(seen.values())
+
+
+def plan(
+    model: Model, prompts: pd.DataFrame, methods: Sequence[Method], max_new_tokens: int, phrases: Phrases
+) -> list[Job]:
+    if not isinstance(model, Model):
+        raise InputError(f"The model must come from ot.load(...), not be a {type(model).__name__}.")
+    jobs = []
+    for i, fields in enumerate(prompts.to_dict("records")):
+        framed: dict[str, tuple[Row, StopRule]] = {}
+        known: dict[Stream, Stream] = {}
+        for j, method in enumerate(methods):
+            style = method.style or ("basic" if is_translation(fields) else method.parts[0].instruction_style)
+            if style not in framed:
+                row = Row(fields, style, model, phrases)
+                framed[style] = row, StopRule(row)
+            row, stop = framed[style]
+            streams = {name: known.setdefault(s, s) for name, s in {MAIN: row.main, **method.streams(row)}.items()}
+            for stream in streams.values():
+                _check(stream, row, method, max_new_tokens)
+            jobs.append(Job(i, j, row, method, streams, stop))
+    return jobs
+
+
+def _check(stream: Stream, row: Row, method: Method, max_new_tokens: int) -> None:
+    reader = row.model.base if stream.base else row.model
+    if reader is None:
+        raise InputError(
+            f"{method.family} needs a base model. Load one with ot.load(name, base=...), or a LoRA folder."
+        )
+    if not stream.tokens:
+        raise InputError(f"{method.label} gives row {row['id']!r} an empty context. Give it some text.")
+    reader.check_length(row["id"], len(stream.tokens), 0 if stream.once else max_new_tokens)
+    if stream.base and max(stream.tokens) >= reader.weights.config.get_text_config().vocab_size:
+        raise InputError(f"The base's vocabulary lacks tokens of row {row['id']!r}. Use base_view='plain'.")

@@ -1,0 +1,81 @@
+"""Greedy search, sampling and beam search. None knows a method by name."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ontarget.decoding.jobs import Job, Options
+from ontarget.tokenising import Tokens
+
+Candidates = list[tuple[float, int]]  # (score, token)
+
+
+@dataclass(slots=True, eq=False)
+class Hypothesis:
+    job: Job
+    slots: tuple[int, ...]  # its cache row in each of the job's streams
+    tokens: Tokens = ()
+    score: float = 0.0
+    candidates: Candidates | None = None
+
+
+def uniform(seed: int, row_id: object, t: int) -> float:
+    """The one draw that every setting shares at step `t` of a row."""
+    bits = hashlib.sha256(f"{seed}|{row_id}|{t}".encode()).digest()[:3]
+    return (int.from_bytes(bits) + 1) / 2**24
+
+
+def propose(scores: Tensor, hypotheses: Sequence[Hypothesis], t: int, options: Options) -> tuple[Tensor, Tensor]:
+    """On the device: each hypothesis's candidate scores and tokens, [hypotheses, candidates]."""
+    if options.num_beams > 1:
+        return scores.topk(min(_beam_width(hypotheses[0].job, options), scores.shape[1]))
+    if not options.temperature:
+        return scores.max(-1, keepdim=True)
+    best = scores.amax(-1, keepdim=True)
+    p = ((scores - best) / options.temperature).softmax(-1)
+    if options.top_p < 1:
+        ordered, order = p.sort(descending=True, stable=True)
+        p = torch.zeros_like(p).scatter_(1, order, ordered * (ordered.cumsum(-1) - ordered < options.top_p))
+    cumulative = p.cumsum(-1, dtype=torch.float32 if p.is_mps else torch.float64)
+    draws = torch.tensor([[uniform(options.seed, h.job.row["id"], t)] for h in hypotheses]).to(cumulative)
+    return best, torch.searchsorted(cumulative, draws * cumulative[:, -1:]).clamp(max=p.shape[1] - 1)
+
+
+def _beam_width(job: Job, options: Options) -> int:
+    """Enough candidates that the beams can be filled even if each proposes every stop token, as in transformers."""
+    return options.num_beams * max(2, 1 + len(job.stop.ids))
+
+
+class Search:
+    """One job's hypotheses, on the host. Greedy search and sampling are a beam of one with one candidate."""
+
+    def __init__(self, start: Hypothesis, options: Options) -> None:
+        self.job, self.options, self.live = start.job, options, [start]
+        self.finished: list[tuple[float, Tokens]] = []
+
+    def extend(self) -> None:
+        """Replace `live` by the best continuations, which still point at their parents' slots."""
+        beams, parents = self.options.num_beams, self.live
+        ranked = [(h.score + s, h, token) for h in parents for s, token in h.candidates or () if s > -math.inf]
+        ranked.sort(key=lambda candidate: -candidate[0])
+        self.live = []
+        for rank, (score, parent, token) in enumerate(ranked[: _beam_width(self.job, self.options)]):
+            tokens = (*parent.tokens, token)
+            if len(tokens) == self.options.max_new_tokens or self.job.stop.reached(tokens):
+                if rank < beams:
+                    self.finished.append((score / len(tokens), tokens))
+            else:
+                self.live.append(Hypothesis(self.job, parent.slots, tokens, score))
+                if len(self.live) == beams:
+                    break
+        if len(self.finished) >= beams:  # contrast scores can be positive, so no bound on the others would hold
+            self.live = []
+        if not self.live and not self.finished:  # every token is masked: the answer ends where it stands
+            self.finished.append((0.0, (*parents[0].tokens, *sorted(self.job.stop.ids)[:1])))
+
+    def best(self) -> Tokens:
+        return max(self.finished, key=lambda found: found[0])[1]

@@ -1,0 +1,156 @@
+"""The method protocol, plain decoding, sums of methods and sweeps."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from ontarget.errors import InputError, check_choice
+from ontarget.framing import check_style
+from ontarget.methods.protocol import MAIN, Row, Step, Stream
+
+
+@dataclass(frozen=True)
+class Method:
+    """A decoding objective. Subclass it as a frozen dataclass whose fields are its settings.
+
+    A run folder reuses a method's answers only if its own class sets `version`; change that when its code changes.
+    """
+
+    style: str | None = field(default=None, kw_only=True)
+    instruction_style: ClassVar[str] = "plain"  # what style=None means for an instruction
+
+    def __new__(cls, *args: Any, **settings: Any) -> "Method":
+        for name in settings:
+            check_choice(f"setting of {cls.__name__}:", name, [setting.name for setting in fields(cls)])
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        check_style(self.style)
+        self.check()
+
+    def check(self) -> None:
+        """Raise `InputError` for a bad setting."""
+
+    def streams(self, row: Row) -> dict[str, Stream]:
+        """The extra streams that this row needs, by name. The name "model" replaces the main stream."""
+        return {}
+
+    def term(self, step: Step) -> Tensor | float:
+        """What to add to `step.logp`: anything that broadcasts to [hypotheses, vocabulary]."""
+        return 0.0
+
+    def reach(self, step: Step) -> Tensor | None:
+        """Optional, for speed: per hypothesis, a bound on how far `term` can favour one token over another.
+
+        Greedy search skips `term` where the model's first choice leads by more.
+        """
+        return None
+
+    @property
+    def family(self) -> str:
+        return type(self).__name__
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr and f.name not in ("style", "version")}
+
+    @property
+    def label(self) -> str:
+        """Numbers are always shown; other settings only where they differ from the default and the family's name."""
+        defaults = {f.name: f.default for f in fields(self)}
+        shown = [
+            f"{name}={value:.12g}" if _is_number(value) else f"{name}={value}"
+            for name, value in self.settings.items()
+            if _is_number(value) or (value != defaults[name] and not self.family.endswith(f"({value})"))
+        ]
+        return self.family + (f"({', '.join(shown)})" if shown else "") + (f" [{self.style}]" if self.style else "")
+
+    @property
+    def identity(self) -> Any:
+        """What a stored answer must match to be reused, or None if it never may be."""
+        declared = "version" in vars(type(self)) or "version" in vars(self)
+        if not declared or (version := getattr(self, "version", None)) is None:
+            return None
+        values = {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+        return [type(self).__name__, version, {k: float(v) if _is_number(v) else v for k, v in values.items()}]
+
+    @property
+    def parts(self) -> tuple["Method", ...]:
+        return (self,)
+
+    def __add__(self, other: "Method") -> "Method":
+        if not isinstance(other, Method):
+            return NotImplemented
+        styles = {method.style or method.instruction_style for method in (*self.parts, *other.parts)}
+        if len(styles) > 1:
+            raise InputError(
+                f"{self.label} and {other.label} have different styles, so they cannot be added. Give both the same style=."
+            )
+        return Sum((*self.parts, *other.parts), style=self.style or other.style)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class Vanilla(Method):
+    """The model's own distribution."""
+
+    version = "1"
+
+
+@dataclass(frozen=True)
+class Sum(Method):
+    """Several objectives added up: what `a + b` makes."""
+
+    addends: tuple[Method, ...]
+
+    def streams(self, row: Row) -> dict[str, Stream]:
+        named, main = {}, row.main
+        for i, part in enumerate(self.parts):
+            own = dict(part.streams(row))
+            changed = own.pop(MAIN, row.main)
+            main = replace(main if changed.tokens == row.main.tokens else changed, shifts=main.shifts + changed.shifts)
+            named |= {f"{i}:{name}": stream for name, stream in own.items()}
+        return {MAIN: main, **named}
+
+    def term(self, step: Step) -> Tensor | float:
+        return sum(part.term(step.part(f"{i}:")) for i, part in enumerate(self.parts))
+
+    @property
+    def parts(self) -> tuple[Method, ...]:
+        return self.addends
+
+    @property
+    def family(self) -> str:
+        return " + ".join(part.family for part in self.parts)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """A setting that two parts have is numbered from its second use: `alpha`, `alpha_2`."""
+        merged: dict[str, Any] = {}
+        for i, part in enumerate(self.parts, 1):
+            merged |= {f"{name}_{i}" if name in merged else name: value for name, value in part.settings.items()}
+        return merged
+
+    @property
+    def label(self) -> str:
+        return " + ".join(replace(p, style=None).label for p in self.parts) + (f" [{self.style}]" if self.style else "")
+
+    @property
+    def identity(self) -> Any:
+        identities = [part.identity for part in self.parts]
+        return None if None in identities else identities
+
+
+def sweep(method: type[Method], **grid: Any) -> list[Method]:
+    """One method for each combination of the values given. A single value counts as a list of one."""
+    axes = {k: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v] for k, v in grid.items()}
+    if empty := [name for name, values in axes.items() if not values]:
+        raise InputError(f"The sweep has no values for {empty[0]}. Give at least one.")
+    return [method(**dict(zip(axes, values))) for values in itertools.product(*axes.values())]

@@ -1,0 +1,127 @@
+"""What a method sees: a `Row` when it names its streams, and a `Step` when it scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ontarget import framing
+from ontarget.errors import InputError
+from ontarget.models import Model
+from ontarget.phrases import Phrases
+from ontarget.tokenising import Tokens
+
+MAIN = "model"  # the name of the stream that gives log p
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A vector added to one layer's output at every position. `key` must change whenever the vector does."""
+
+    layer: int
+    key: str
+    vector: Callable[[Model], Tensor] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A context that the answer so far is appended to. Equal streams are computed once."""
+
+    tokens: Tokens
+    base: bool = False  # read by the base model instead
+    once: bool = False  # only the first token's distribution, reused at every step
+    shifts: tuple[Shift, ...] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """One prompt under one style. `row["column"]` gives any of its columns."""
+
+    fields: Mapping[str, Any]
+    style: str
+    model: Model
+    phrases: Phrases
+
+    def __getitem__(self, column: str) -> Any:
+        return self.fields[column]
+
+    @cached_property
+    def prompt(self) -> framing.Prompt:
+        return framing.frame(self.fields, self.style, self.phrases)
+
+    @cached_property
+    def main(self) -> Stream:
+        """The whole framed prompt, as the model reads it."""
+        return Stream(self.model.codec.encode(self.prompt))
+
+    @property
+    def x(self) -> str:
+        """The source sentence, or the user's prompt."""
+        return self["source_text" if framing.is_translation(self.fields) else "prompt"]
+
+    @property
+    def u(self) -> str:
+        """The translation instruction alone."""
+        if not self.prompt.header:
+            raise InputError(
+                f"context='u' needs a translation prompt with a header line, which row {self['id']!r} lacks "
+                f"under style {self.style!r}. Use context='x'."
+            )
+        return self.prompt.header
+
+    def stream(self, text: str, *, base: bool = False, once: bool = False) -> Stream:
+        """A stream over `text` alone: the usual BOS and no chat markup."""
+        reader = self.model.base if base and self.model.base else self.model
+        return Stream(reader.codec.text(text), base=base, once=once)
+
+    def but(self, **columns: Any) -> "Row":
+        """This row with other values, for example `row.but(language="en").main`."""
+        return replace(self, fields={**self.fields, **columns})
+
+
+class Step:
+    """Step `t` (from 1) of some hypotheses. `step.logp` and `step[name]` are fp32 [hypotheses, vocabulary].
+
+    Treat the tensors as read-only. `name in step` says whether these rows have that stream.
+    """
+
+    def __init__(self, t: int, rows: Sequence[Row], sources: Mapping[str, tuple[Any, Tensor]]) -> None:
+        self.t, self.rows, self.model = t, rows, rows[0].model
+        self._sources = sources  # name -> (table, which of its rows)
+        self._taken: dict[str, Tensor] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._taken:
+            table, index = self._sources[name]
+            self._taken[name] = table.logp.index_select(0, index)
+        return self._taken[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._sources
+
+    @property
+    def logp(self) -> Tensor:
+        return self[MAIN]
+
+    def spread(self, name: str) -> Tensor:
+        """max − min of `step[name]` for each hypothesis, without touching the vocabulary again."""
+        table, index = self._sources[name]
+        return table.spread[index]
+
+    def mask(self, key: Any, tokens: Callable[[], Any]) -> Tensor:
+        """A bool [vocabulary] that is true at `tokens()`, made once per model and key."""
+        if ("mask", key) not in self.model.memo:
+            width, mask = self.logp.shape[1], torch.zeros_like(self.logp[0], dtype=torch.bool)
+            mask[[token for token in tokens() if token < width]] = True
+            self.model.memo["mask", key] = mask
+        return self.model.memo["mask", key]
+
+    def part(self, prefix: str) -> "Step":
+        """The view of one part of a sum, whose streams are stored under a prefix."""
+        sources = {name.removeprefix(prefix): s for name, s in self._sources.items() if name.startswith(prefix)}
+        part = Step(self.t, self.rows, {**sources, MAIN: self._sources[MAIN]})
+        part._taken[MAIN] = self.logp
+        return part

@@ -1,0 +1,71 @@
+"""A bonus for tokens that can be part of the target language's script."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import regex
+import torch
+from torch import Tensor
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from ontarget import languages
+from ontarget.errors import check_number
+from ontarget.methods.base import Method
+from ontarget.methods.protocol import Step
+from ontarget.models import Model
+
+
+@dataclass(frozen=True)
+class ScriptBoost(Method):
+    """Favour the target's script by `bonus`; an infinite bonus is a hard mask.
+
+    A simple, token-level remedy for the wrong-script words that Marchisio et al. (2024) measure. Other tokens lose
+    `bonus`, which ranks them the same and keeps the infinite case finite. It cannot tell French from English.
+    """
+
+    bonus: float = 5.0
+    version = "1"
+
+    def check(self) -> None:
+        check_number("bonus", self.bonus, 0, math.inf)
+
+    def term(self, step: Step) -> Tensor:
+        masks = [
+            step.mask(languages.scripts(row["language"]), partial(script_tokens, step.model, row["language"]))
+            for row in step.rows
+        ]
+        return torch.where(torch.stack(masks), 0.0, -float(self.bonus))
+
+
+def script_tokens(model: Model, language: str) -> Iterator[int]:
+    """Stop tokens, and tokens with no letter of another script: digits, punctuation and fitting byte fragments."""
+    foreign = regex.compile(rf"[[\p{{L}}\p{{M}}]--[\p{{sc=Zinh}}{languages.script_class(language)}]]", regex.V1)
+    ours = regex.findall(
+        rf"[{languages.script_class(language)}\p{{P}}\p{{Nd}}\p{{Zs}}]", "".join(map(chr, range(0x80, 0xD800))) + _WIDE
+    )
+    beginnings = {character.encode()[:n] for character in ours for n in (1, 2, 3)}
+    yield from model.stop_ids
+    for token, piece in _token_bytes(model).items():
+        piece = piece.lstrip(bytes(range(0x80, 0xC0)))  # these may finish any character
+        text = piece.decode(errors="surrogateescape")
+        unfinished = text[len(text.rstrip(_ESCAPES)) :].encode(errors="surrogateescape")
+        if not foreign.search(text) and (not unfinished or unfinished in beginnings):
+            yield token
+
+
+_WIDE = "".join(map(chr, range(0xF900, 0xFFF0)))  # full-width punctuation and presentation forms
+_ESCAPES = "".join(map(chr, range(0xDC80, 0xDD00)))  # how undecodable bytes appear in a string
+
+
+def _token_bytes(model: Model) -> dict[int, bytes]:
+    """The bytes of each ordinary token, for byte-level BPE and for SentencePiece with byte fallback."""
+    vocabulary, added = model.tokenizer.get_vocab(), model.tokenizer.added_tokens_decoder
+    alphabet = {character: byte for byte, character in bytes_to_unicode().items()}
+    ordinary = {i: piece for piece, i in vocabulary.items() if i not in added}
+    if all(character in alphabet for piece in ordinary.values() for character in piece) and "Ġ" in vocabulary:
+        return {i: bytes(alphabet[character] for character in piece) for i, piece in ordinary.items()}
+    fallback = re.compile(r"<0x[0-9A-F]{2}>")
+    return {i: bytes.fromhex(p[3:5]) if fallback.fullmatch(p) else p.encode() for i, p in ordinary.items()}

@@ -1,0 +1,63 @@
+"""Language steering by a difference of mean hidden states."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pandas as pd
+from torch import Tensor
+
+from ontarget import languages
+from ontarget.errors import InputError, check_columns, check_number
+from ontarget.methods.base import Method
+from ontarget.methods.protocol import MAIN, Row, Shift, Stream
+from ontarget.models import Model
+from ontarget.networks import layer_means
+from ontarget.reading.datasets import dataset
+from ontarget.store import digest
+
+
+@dataclass(frozen=True)
+class Steer(Method):
+    """Add `strength · (mean state of the target language − mean state of English)` to one layer's output.
+
+    After ReCoVeR (arXiv 2509.14814). Layers count from 0. The means come from `sentences`, a frame of parallel dev
+    text with the columns `language` and `text` (or `prompt`); by default, the built-in instructions.
+    """
+
+    layer: int
+    strength: float = 1.0
+    sentences: pd.DataFrame | None = field(default=None, repr=False, compare=False)
+    version = "1"
+
+    def check(self) -> None:
+        check_number("layer", self.layer, 0, whole=True)
+        check_number("strength", self.strength, -1e3, 1e3)
+        if self.sentences is not None:
+            column = "prompt" if "prompt" in self.sentences else "text"
+            check_columns(self.sentences, ["language", column], "Steer(sentences=...)")
+
+    def streams(self, row: Row) -> dict[str, Stream]:
+        last = row.model.weights.config.get_text_config().num_hidden_layers - 1
+        check_number(f"For {row.model.name}, layer", self.layer, 0, last, whole=True)
+        if row["language"] == "en" or not self.strength:
+            return {}
+        target, english = self._texts(row["language"]), self._texts("en")
+        vector = partial(self._vector, target, english)
+        return {MAIN: replace(row.main, shifts=(Shift(self.layer, digest([self.strength, target, english]), vector),))}
+
+    def _vector(self, target: tuple[str, ...], english: tuple[str, ...], model: Model) -> Tensor:
+        for texts in (target, english):
+            if ("layer means", texts) not in model.memo:
+                model.memo["layer means", texts] = layer_means(model.network, [model.codec.text(t) for t in texts])
+        return self.strength * (model.memo["layer means", target] - model.memo["layer means", english])[self.layer]
+
+    def _texts(self, language: str) -> tuple[str, ...]:
+        if "_by_language" not in vars(self):
+            frame = dataset("instructions") if self.sentences is None else self.sentences
+            texts = frame["text" if "text" in frame else "prompt"]
+            vars(self)["_by_language"] = texts.groupby(frame["language"].map(languages.tag)).agg(tuple).to_dict()
+        if language not in vars(self)["_by_language"]:
+            raise InputError(
+                f"Steer has no {languages.name(language)} sentences. Pass parallel dev text as sentences=."
+            )
+        return vars(self)["_by_language"][language]

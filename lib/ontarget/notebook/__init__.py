@@ -1,0 +1,1 @@
+"""What the notebooks share: parameters, output folders and the headless runner."""

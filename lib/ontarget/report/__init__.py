@@ -1,0 +1,1 @@
+"""Tables, figures and notebook views of scored answers."""

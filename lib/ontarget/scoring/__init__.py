@@ -1,0 +1,1 @@
+"""Verdicts and metrics. Nothing here imports torch until a metric needs a model."""

@@ -1,0 +1,136 @@
+"""Run folders: answers saved as they finish, with what made them. docs/runs.md gives the format."""
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+import pandas as pd
+
+from ontarget.errors import InputError
+from ontarget.reading.writing import json_line, plain
+
+FORMAT = 1
+_LIBRARIES = ("ontarget", "torch", "transformers", "peft", "tokenizers")
+_SAME_ANSWER = ("model", "method", "id", "language", "source_language", "num_beams", "temperature", "top_p", "seed")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()[:32]
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
+def write_json(path: Path, value: Any) -> None:
+    """All or nothing."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            json.dump(value, file, indent=1, default=plain)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. What was saved before is intact: "
+            "free some space or choose another folder, and run again to go on."
+        ) from error
+
+
+def lock(folder: Path) -> filelock.BaseFileLock:
+    """Take a folder for this job. The system frees it when the process ends, however that happens."""
+    held = filelock.FileLock(folder / ".lock")
+    try:
+        held.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another job. Wait for it to end, or choose another folder.") from None
+    return held
+
+
+class RunFolder:
+    """One process's handle on a run folder. Each writes a file of its own, so nothing is ever rewritten."""
+
+    def __init__(self, path: str | Path, provenance: dict[str, Any]) -> None:
+        self.path = Path(path).expanduser()
+        self.provenance = provenance | {"libraries": library_versions()}
+        self._lock: filelock.BaseFileLock | None = None
+        self._file: BinaryIO | None = None
+
+    def claim(self, wanted: dict[str, dict], results: Iterable[str]) -> dict[str, dict]:
+        """Lock the folder, and return the `results` columns of the wanted rows that it already has."""
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock = lock(self.path)
+            if not (self.path / "run.json").exists():
+                write_json(self.path / "run.json", {"kind": "ontarget run", "format": FORMAT})
+        found, latest = {}, {}
+        for record in _records(self.path):
+            latest[_slot(record["row"])] = record
+            if record["key"] in wanted:
+                found[record["key"]] = {column: record["row"][column] for column in results}
+        # A reused answer is saved again if its other columns changed, or if another answer has replaced it since.
+        rows = {key: json.loads(json_line(wanted[key] | result)) for key, result in found.items()}
+        if changed := {key: row for key, row in rows.items() if latest.get(_slot(row), {}).get("row") != row}:
+            self.append(changed)
+        return found
+
+    def append(self, rows: dict[str, dict]) -> None:
+        with writing_to(self.path):
+            if self._file is None:
+                count = max((int(p.name.split("-")[1]) for p in self.path.glob("answers-*-*.jsonl")), default=0)
+                stem = self.path / f"answers-{count + 1:06d}-{uuid.uuid4().hex[:8]}"
+                started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+                write_json(stem.with_suffix(".json"), self.provenance | {"started": started})
+                self._file = stem.with_suffix(".jsonl").open("ab")
+            self._file.write(b"".join(json_line({"key": key, "row": row}) for key, row in rows.items()))
+            self._file.flush()
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError), self._file:  # a full disk has been reported by `append`
+                os.fsync(self._file.fileno())
+        if self._lock:
+            self._lock.release()
+
+
+def read_run(path: str | Path) -> pd.DataFrame:
+    """The answers in a run folder, with no model. Where a prompt and method were run again, the latest counts."""
+    latest = {_slot(record["row"]): record["row"] for record in _records(Path(path).expanduser())}
+    if not latest:
+        raise InputError(f"The run folder {path} holds no answers yet. Run its notebook first.")
+    return pd.DataFrame(list(latest.values()))
+
+
+def _slot(row: dict) -> tuple:
+    return tuple(str(row.get(column)) for column in _SAME_ANSWER)
+
+
+def _records(folder: Path) -> Iterator[dict]:
+    try:
+        found = int(json.loads((folder / "run.json").read_bytes())["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder} is not a run folder: it has no readable run.json. Check the path.") from None
+    if found > FORMAT:
+        raise InputError(f"{folder} has run format {found}, and this version reads up to {FORMAT}. Upgrade ontarget.")
+    for path in sorted(folder.glob("answers-*.jsonl")):
+        with path.open("rb") as file:
+            for line in file:
+                with contextlib.suppress(ValueError):  # a torn record is computed again
+                    yield json.loads(line)

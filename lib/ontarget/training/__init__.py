@@ -1,0 +1,1 @@
+"""The PIP loss, and LoRA training on transformers' Trainer."""
