@@ -78,6 +78,8 @@ def load(
     device = _device(device)
     precision = _dtype(dtype, device)
     card = read_card(place)
+    if card and not card.get("complete"):
+        raise InputError(f"The training run in {label} has not finished. Run it again, and it resumes.")
     is_adapter = (Path(place) / "adapter_config.json").is_file()
     if is_adapter and not base:
         base = _read_json(Path(place) / "adapter_config.json").get("base_model_name_or_path")

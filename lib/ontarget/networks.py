@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ontarget.errors import InputError
 
-_NARROW = range(3, 160)  # batch sizes at which CPU BLAS is faster with the weights as the left operand
+_NARROW = 160  # below this many rows, a CPU multiplies faster with the weights as the left operand
 
 
 def unwrap(network: Any) -> Any:
@@ -89,13 +89,15 @@ def layer_means(network: Any, sequences: Sequence[Sequence[int]], batch_size: in
 
 @contextmanager
 def narrow_matmuls(network: Any) -> Iterator[None]:
-    """Compute linear layers as `(W xᵀ)ᵀ` for the few rows of a decoding step, in fp32 on a CPU."""
+    """Compute linear layers as `(W xᵀ)ᵀ` for the few rows of a decoding step, in fp32 on a CPU. No gradients."""
+    onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if torch.backends.mkldnn.is_available() else None
 
     def forward(layer: nn.Linear, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
-        if len(rows) not in _NARROW:
+        if len(rows) >= _NARROW:
             return nn.functional.linear(x, layer.weight, layer.bias)
-        product = (layer.weight @ rows.T).T.contiguous().view(*x.shape[:-1], -1)
+        product = onednn(layer.weight, rows, None, "none", [], "") if onednn else layer.weight @ rows.T
+        product = product.T.contiguous().view(*x.shape[:-1], -1)
         return product if layer.bias is None else product.add_(layer.bias)
 
     plain = [m for m in network.modules() if type(m) is nn.Linear and "forward" not in vars(m)]

@@ -71,10 +71,11 @@ def must_launch(num_processes: int, model: Model) -> bool:
     return True
 
 
-def launch(count: int, function: Callable, model: Model, *args: Any, **kwargs: Any) -> Any:
+def launch(count: int, function: Callable, model: Model, *args: Any, meanwhile: Callable | None = None, **kwargs: Any) -> Any:
     """Call `function(model, ...)` in `count` fresh processes, and return the first one's result.
 
-    Fresh processes work after CUDA has been used in a notebook, which forked ones do not.
+    Fresh processes work after CUDA has been used in a notebook, which forked ones do not. `meanwhile` is called
+    again and again while they run.
     """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -92,6 +93,8 @@ def launch(count: int, function: Callable, model: Model, *args: Any, **kwargs: A
                 workers.append(subprocess.Popen(command, env=env, stdin=subprocess.PIPE))
             while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
                 time.sleep(0.1)
+                if meanwhile:
+                    meanwhile()
         finally:
             for worker in workers:
                 worker.kill()

@@ -61,11 +61,9 @@ class Weights:
             raise InputError(f"{self.name} does not fit on {self.device}. Load it with device_map='auto'.") from error
         return network
 
-    def fresh(self, dtype: torch.dtype | None = None) -> "Weights":
+    def fresh(self) -> "Weights":
         """The same source, not yet loaded."""
-        twin = copy.copy(self)
-        twin.dtype = dtype or self.dtype
-        return twin
+        return copy.copy(self)
 
     def __getstate__(self) -> dict:
         return {key: value for key, value in vars(self).items() if key != "network"}

@@ -1,0 +1,63 @@
+"""How far apart a model keeps languages: the first paper's Figure 6, with numbers beside the picture."""
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.manifold import TSNE
+from sklearn.metrics import silhouette_score
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ontarget.decoding.jobs import plan
+from ontarget.errors import InputError, check_number
+from ontarget.methods.base import Vanilla
+from ontarget.models import Model
+from ontarget.networks import padded_inputs
+from ontarget.phrases import Phrases
+from ontarget.reading.roles import tidy_prompts
+
+
+def representations(
+    model: Model, prompts: pd.DataFrame, *, layer: int = -1, style: str | None = None, seed: int = 0, batch_size: int = 8
+) -> pd.DataFrame:
+    """Each prompt's `state` at the last token of its frame, and its t-SNE position `x`, `y`.
+
+    `layer` indexes transformers' hidden states: 0 is the embeddings, -1 the last. `silhouette` (cosine) and `probe`
+    (whether a linear classifier, trained on other questions, names the language) come from the original space.
+    """
+    prompts = tidy_prompts(prompts)
+    jobs = plan(model, prompts, [Vanilla(style=style)], 0, Phrases())
+    depth = model.weights.config.get_text_config().num_hidden_layers
+    check_number("layer", layer, -depth - 1, depth, whole=True)
+    check_number("batch_size", batch_size, 1, whole=True)
+    if prompts["language"].nunique() < 2 or prompts.groupby("language")["question"].nunique().min() < 3:
+        raise InputError("Representations need two languages or more, with at least three questions in each.")
+    states = last_states(model, [job.row.main.tokens for job in jobs], layer, batch_size)
+    if not np.ptp(states, axis=0).any():
+        raise InputError(f"Layer {layer} gives every prompt the same state, as they end alike. Choose a later layer.")
+    names, questions = prompts["language"].to_numpy(str), prompts["question"].to_numpy(str)
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    guesses = cross_val_predict(classifier, states, names, groups=questions, cv=GroupKFold(min(5, len(set(questions)))))
+    x, y = TSNE(perplexity=min(30, (len(states) - 1) / 3), metric="cosine", random_state=seed).fit_transform(states).T
+    return prompts[["id", "question", "language"]].assign(
+        model=model.name,
+        layer=layer,
+        state=list(states),
+        x=x,
+        y=y,
+        silhouette=float(silhouette_score(states, names, metric="cosine")),
+        probe=guesses == names,
+    )
+
+
+@torch.no_grad()
+def last_states(model: Model, contexts: list[tuple[int, ...]], layer: int, batch_size: int) -> np.ndarray:
+    order, found = sorted(range(len(contexts)), key=lambda i: -len(contexts[i])), {}
+    for start in range(0, len(order), batch_size):
+        some = order[start : start + batch_size]
+        inputs = padded_inputs([contexts[i] for i in some], model.network.device)  # on the right: no real token sees it
+        hidden = model.network(**inputs, output_hidden_states=True, use_cache=False, logits_to_keep=1).hidden_states
+        found |= {i: states[len(contexts[i]) - 1].float().cpu().numpy().copy() for i, states in zip(some, hidden[layer])}
+    return np.stack([found[i] for i in range(len(contexts))])

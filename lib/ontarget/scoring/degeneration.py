@@ -1,0 +1,80 @@
+"""Answers that copy their prompt or repeat themselves."""
+
+import re
+import unicodedata
+
+from ontarget.scoring.prose import Span, unit_spans, units
+
+_STUTTER = re.compile(r"(\S.{0,19}?)\1{7,}", re.S)  # a short piece, eight times or more in a row
+
+
+def _weight(unit: str) -> int:
+    return 1 if unit.isascii() or len(unit) > 1 else 0
+
+
+def _gram_size(words: list[str], spaced: int) -> int:
+    """Runs of this many units are unlikely to recur by chance; scripts without spaces need longer ones."""
+    return spaced if 2 * sum(map(_weight, words)) >= len(words) else 2 * spaced
+
+
+def _runs(text: str, marked: list[bool]) -> list[Span]:
+    spans: list[Span] = []
+    for i, (start, end) in enumerate(unit_spans(text)[: len(marked)]):
+        if marked[i]:
+            spans.append((spans.pop()[0] if i and marked[i - 1] else start, end))
+    return spans
+
+
+def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
+    """Where the answer copies the prompt, if that is most of what it says.
+
+    A short answer may reuse the question's words ("The capital of France is Paris"), or pick from its options. So an
+    echo has four fifths of its words in runs from the prompt, and either asks a question, adds no word or covers a
+    good part of the prompt.
+    """
+    said, asked = (units(unicodedata.normalize("NFC", text)) for text in (answer, prompt))
+    if not said or not asked or all(word.isdigit() for word in said):
+        return []
+    size = min(_gram_size(asked, 2), len(asked))
+    grams = set(zip(*(asked[i:] for i in range(size))))
+    copied = [False] * len(said)
+    for i, gram in enumerate(zip(*(said[i:] for i in range(size)))):
+        if gram in grams:
+            copied[i : i + size] = [True] * size
+    share, covered = sum(copied) / len(said), len(set(said) & set(asked)) / len(set(asked))
+    asks = answer.rstrip()[-1:] in "?？؟" and prompt.rstrip()[-1:] in "?？؟"
+    variety = len({word for word, is_copy in zip(said, copied) if is_copy})
+    if share < (0.6 if asks else 0.8) or (covered < 0.5 and variety < 4 * size):
+        return []
+    if variety <= size < len(set(asked)):  # one phrase of the prompt, again and again, is a loop
+        return []
+    answers_briefly = not translation and not asks and len(said) < 8 * size and prompt.rstrip()[-1:] in "?？؟"
+    if answers_briefly and (set(said) - set(asked) or covered < 0.8) and not re.search("[?？؟]", answer):
+        return []
+    return _runs(answer, copied)
+
+
+def loop(answer: str) -> list[Span]:
+    """Where the answer repeats itself, if that is half of it or more."""
+    words = units(answer)
+    size = _gram_size(words, 4)
+    seen: set[tuple] = set()
+    again = [False] * len(words)
+    grams = list(zip(*(words[i:] for i in range(size))))
+    if len(set(grams)) < len(grams):
+        for i, gram in enumerate(grams):
+            if gram in seen:
+                again[i : i + size] = [True] * size
+            seen.add(gram)
+        if sum(again) >= max(len(words) / 2, size + 1):
+            return _runs(answer, again)
+    if len(set(answer[len(answer) // 2 :][:40])) <= 20 or len(set(answer[:40])) <= 20 or len(set(answer[-40:])) <= 20:
+        stutters = [match.span() for match in _STUTTER.finditer(answer) if len(match[0]) >= 16 and not _is_rule(match[1], words)]
+        if 2 * sum(end - start for start, end in stutters) >= len(answer.strip()) > 0:
+            return stutters
+    return []
+
+
+def _is_rule(piece: str, words: list[str]) -> bool:
+    """Dashes that draw a table or underline a heading, in an answer that has words too."""
+    return len(words) > 3 and not piece.strip("-=_|:+─ ")

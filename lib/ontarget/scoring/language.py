@@ -1,0 +1,125 @@
+"""Which language a text is in, and which of its parts are in another."""
+
+import unicodedata
+from functools import cache
+
+import regex
+
+from ontarget import languages
+from ontarget.scoring import prose
+from ontarget.scoring.detectors import Detector, han_language
+from ontarget.scoring.prose import WORD, Span
+
+# Pairs that detectors cannot tell apart in a sentence. The wanted one gets the benefit of the doubt.
+_NEIGHBOURS = [{"id", "ms"}, {"no", "nn", "da"}, {"hr", "bs", "sr", "sh"}]
+_DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_NOT_LATIN = regex.compile(r"[\p{L}--[\p{Latin}\p{Greek}\p{Common}]]", regex.V1)
+_LATIN_WORD = regex.compile(r"[\p{Latin}\d]+(?:['’-]\p{Latin}+)*")
+_PARTICLES = frozenset("of the and de la le du des van von der den del da di el al bin for in on".split())
+_SYMBOLS = frozenset("sin cos tan log exp sqrt max min lim mod".split())
+
+
+def size(text: str) -> float:
+    """Roughly how many words of language a text holds. Lone Latin letters are symbols, not words."""
+    dense = len(_DENSE.findall(text)) if not text.isascii() else 0
+    words = WORD.findall(_DENSE.sub(" ", text) if dense else text)
+    return dense / 2 + sum(max(1, len(word) // 12) for word in words if len(word) > 1 and word not in _SYMBOLS)
+
+
+def _without_names(text: str) -> str:
+    """Latin-script names and terms say nothing of the language of a text in another script."""
+    if text.isascii() or not (others := len(_NOT_LATIN.findall(text))):
+        return text
+    common = sum(word.islower() for word in _LATIN_WORD.findall(text))
+    return _LATIN_WORD.sub(" ", text) if size(_LATIN_WORD.sub(" ", text)) >= common and others > 1 else text
+
+
+def guesses(text: str, detector: Detector) -> dict[str, float]:
+    text = _without_names(unicodedata.normalize("NFKC", text))
+    if not text.isascii() and 2 * (dense := len(_DENSE.findall(text))) > len(prose.LETTER.findall(text)):
+        return {"ko" if 3 * len(_HANGUL.findall(text)) > dense else han_language(text) or "zh": 1.0}  # the script tells
+    return detector.guesses(text.lower() if text.isupper() else text)
+
+
+def _support(found: dict[str, float], language: str) -> float:
+    """The probability of a language, with its neighbours' if it is a serious candidate itself."""
+    own = found.get(language, 0.0)
+    kin = next((group for group in _NEIGHBOURS if language in group), ())
+    return sum(found.get(other, 0.0) for other in kin) if kin and own >= 0.1 else own
+
+
+def identify(text: str, detector: Detector, wanted: str) -> tuple[str | None, bool]:
+    """The language of some prose, or None if there is too little to tell, and whether it passes for `wanted`."""
+    words = size(text)
+    if not words or not (found := guesses(text, detector)):
+        return None, False
+    best = next(iter(found))
+    confident = 0.9 if words < 3 else 0.6 if words < 6 else 0.4 if words < 12 else 0.0
+    if _is_names(text) and words < 6 and not _NOT_LATIN.search(text):
+        confident = 0.97
+    if best == wanted:  # agreement with what was asked for is evidence too, so it needs less
+        return (best, True) if _support(found, best) >= min(confident, 0.5 if words > 1 else 0.9) else (None, False)
+    if _support(found, wanted) > max(found[best], 0.5):
+        return best, True
+    if words >= 3 and not _script(wanted).search(text):  # no letter of the wanted script: surely not that language
+        confident = min(confident, 0.3)
+    return (best, False) if found[best] >= confident else (None, False)
+
+
+def _is_names(text: str) -> bool:
+    words = [word for word in WORD.findall(text) if word not in _PARTICLES]
+    return not text.isupper() and all(word[0].isupper() for word in words)
+
+
+@cache
+def _script(language: str) -> regex.Pattern:
+    return regex.compile(rf"[\p{{L}}&&[{languages.script_class(language)}]]", regex.V1)
+
+
+@cache
+def _foreign_run(language: str) -> regex.Pattern:
+    """Words in scripts that are not the language's, with the spaces and punctuation between them."""
+    letter = rf"[[\p{{L}}\p{{M}}]--[\p{{Common}}\p{{Inherited}}{languages.script_class(language)}]]"
+    return regex.compile(rf"{letter}(?:{letter}|[\p{{Inherited}}\d]|[ ,'’&./-]{{1,3}}(?=\d*{letter}))*", regex.V1)
+
+
+def foreign_spans(text: str, detector: Detector, wanted: str, prompt: str = "") -> list[Span]:
+    """Sentences in another language, and words in another script that are no name and not from the prompt."""
+    spans = []
+    if "Latn" not in languages.scripts(wanted) or _NOT_LATIN.search(text) or regex.search(r"\p{Greek}{3}", text):
+        spans = [m.span() for m in _foreign_run(wanted).finditer(text) if _is_intrusion(m[0], prompt)]
+    pieces = list(prose.sentences(text))
+    if len(pieces) > 1:
+        foreign = [(a, b) for a, b in pieces if _is_foreign(text[a:b], detector, wanted)]
+        spans = foreign + [(a, b) for a, b in spans if not any(start <= a and b <= end for start, end in foreign)]
+    return sorted(spans)
+
+
+def _is_intrusion(run: str, prompt: str) -> bool:
+    if run.casefold() in prompt.casefold():
+        return False
+    if _NOT_LATIN.search(run):
+        return True
+    # Latin and Greek: names are capitalised, and units and symbols are short. What is left is ordinary words.
+    words = [word for word in WORD.findall(run) if word.islower() and word not in _PARTICLES | _SYMBOLS]
+    words = [word for word in words if word not in prompt.casefold()]
+    named = any(character.isupper() for character in run)
+    return sum(len(word) > 1 for word in words) >= 3 or (not named and any(len(word) >= 5 for word in words))
+
+
+def _is_foreign(sentence: str, detector: Detector, wanted: str) -> bool:
+    words = size(sentence)
+    if words < 3 or (_is_names(sentence) and not _NOT_LATIN.search(sentence) and words < 9):
+        return False
+    found = guesses(sentence, detector)
+    if not found or (best := next(iter(found))) == wanted or any({best, wanted} <= group for group in _NEIGHBOURS):
+        return False
+    if (wanted, best) == ("ja", "zh"):  # headings and names may be all kanji
+        return words >= 6
+    needed = (0.8 if words < 5 else 0.5) if best == "en" else 0.95 if words < 6 else 0.8
+    if found[best] < needed or found.get(wanted, 0.0) >= 0.1:
+        return False
+    # Names pull a detector toward their own language, so the ordinary words must be foreign too.
+    ordinary = " ".join(word for word in WORD.findall(sentence) if not word[0].isupper())
+    return sentence.isupper() or next(iter(guesses(ordinary, detector)), wanted) != wanted and size(ordinary) >= 2

@@ -1,0 +1,158 @@
+"""Every metric as statistics for each row and a function of their sums, so that one bootstrap serves them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sacrebleu.metrics import BLEU, CHRF
+
+from ontarget import languages
+from ontarget.errors import InputError
+from ontarget.reading import downloads
+from ontarget.reading.sources import source
+from ontarget.scoring import prose
+from ontarget.scoring.verdicts import VERDICTS, score
+
+_TOKENISERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_UNSPACED = {"Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Hani"}
+SPM_FILE = "spm/sacrebleu_tokenizer_spm.model"
+
+
+def _ratio(sums: np.ndarray) -> np.ndarray:
+    return np.divide(sums[:, 0], sums[:, 1], out=np.full(len(sums), np.nan), where=sums[:, 1] > 0)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    rows: np.ndarray  # [rows, k]; a row that does not count is NaN
+    value: Callable[[np.ndarray], np.ndarray] = _ratio  # [samples, k] of sums -> [samples]
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    needs: tuple[str, ...]
+    statistics: Callable[[pd.DataFrame, Any], Statistics]  # of one language's rows, and the data folder
+    rate: bool = True  # a fraction, shown as a percentage
+    higher_is_better: bool | None = True
+
+
+def _mean(values: Any, signature: str = "") -> Statistics:
+    values = np.asarray(pd.to_numeric(pd.Series(list(values), dtype=object)), dtype=float)
+    return Statistics(np.stack([values, np.ones(len(values))], axis=1), signature=signature)
+
+
+def _each(title: str, needs: str, values: Callable[[pd.DataFrame], Any], **kind: Any) -> Metric:
+    """The mean of a value for each row."""
+
+    def statistics(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
+        detects = {"detected", "verdict", "detector"} & set(needs.split()) and "detector" in rows
+        return _mean(values(rows), f"detector:{'+'.join(rows['detector'].unique())}" if detects else "")
+
+    return Metric(title, tuple(needs.split()), statistics, **kind)
+
+
+def _has_reference(rows: pd.DataFrame) -> np.ndarray:
+    return np.array([isinstance(text, str) and bool(text.strip()) for text in rows["reference"]])
+
+
+def spm_tokeniser(data_dir: Any = None) -> Callable[[str], str]:
+    """FLORES-101's SentencePiece model. sacrebleu's own download has no time-out and trusts any file it finds."""
+    import sentencepiece
+
+    try:
+        path = downloads.fetch(source(SPM_FILE), data_dir)
+    except InputError as error:
+        raise InputError(f"spBLEU needs FLORES-101's SentencePiece model. {error}") from error
+    try:
+        model = sentencepiece.SentencePieceProcessor(model_file=str(path))
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"spBLEU cannot read {path} as a SentencePiece model. Delete it and fetch it again.") from error
+    if model.get_piece_size() < 250_000:
+        raise InputError(f"spBLEU needs FLORES-101's model of 256,000 pieces; {path} has {model.get_piece_size()}. Replace it.")
+    return lambda line: " ".join(model.encode(line, out_type=str))
+
+
+def _overlap(kind: str, rows: pd.DataFrame, data_dir: Any) -> Statistics:
+    language = rows["language"].iloc[0]
+    metric: Any = CHRF()
+    if kind == "spbleu":
+        metric = BLEU(tokenize="none")
+        metric.tokenizer, metric.tokenizer_signature = spm_tokeniser(data_dir), "flores101"
+    elif kind != "chrf":
+        usual = "char" if _UNSPACED & set(languages.scripts(language)) else "13a"
+        metric = BLEU(tokenize=_TOKENISERS.get(language, usual), lowercase=kind == "bleu_lc", force=True)
+    known = _has_reference(rows)
+    if not known.any():
+        return _mean([np.nan] * len(rows))
+    answers, references = ([t.encode(errors="replace").decode() for t in rows[c][known]] for c in ("answer", "reference"))
+    counted = np.array(metric._extract_corpus_statistics(answers, [references]), dtype=float)
+    table = np.full((len(rows), counted.shape[1]), np.nan)
+    table[known] = counted
+
+    def value(sums: np.ndarray) -> np.ndarray:
+        return np.array([metric._compute_score_from_stats(s).score if any(s) else np.nan for s in sums.tolist()])
+
+    return Statistics(table, value, str(metric.get_signature()))
+
+
+def _ceiling(rows: pd.DataFrame) -> np.ndarray:
+    """Whether the detector finds the wanted language in the reference."""
+    references = score(rows[["language"]].assign(answer=rows["reference"]), detector=rows["detector"].iloc[0])
+    return np.where(_has_reference(rows), references["detected"] == references["language"], np.nan)
+
+
+def failed(rows: pd.DataFrame) -> pd.Series:
+    return (rows["verdict"] == "empty") | (rows["detected"] == rows["source_language"])
+
+
+def _missing_entities(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
+    counts = rows[["entities_missing", "entities"]].to_numpy(float)
+    return Statistics(np.where(counts[:, 1:] > 0, counts, np.nan))
+
+
+def _is(verdict: str, rows: pd.DataFrame) -> pd.Series:
+    return rows["verdict"] == verdict
+
+
+def _changed(sign: int, rows: pd.DataFrame) -> pd.Series:
+    return (rows["change"] == sign).where(rows["change"].notna())
+
+
+_BAD: dict[str, Any] = {"higher_is_better": False}
+_TEXTS = ("answer", "reference")
+METRICS = {
+    "on_target": _each("On target", "verdict", partial(_is, "ok")),
+    "lcr": _each("LCR", "detected", lambda rows: rows["detected"] == rows["language"]),
+    **{name: _each(name.replace("_", " ").capitalize(), "verdict", partial(_is, name), **_BAD) for name in VERDICTS[1:]},
+    "cut_off": _each("Cut off", "finish", lambda rows: rows["finish"] == "length", **_BAD),
+    "length": _each("Length", "answer", lambda r: r["answer"].map(len), rate=False, higher_is_better=None),
+    "ceiling": _each("Detector on references", "reference detector", _ceiling, higher_is_better=None),
+    "bleu": Metric("BLEU", _TEXTS, partial(_overlap, "bleu"), rate=False),
+    "bleu_lc": Metric("BLEU (lower-cased)", _TEXTS, partial(_overlap, "bleu_lc"), rate=False),
+    "spbleu": Metric("spBLEU", _TEXTS, partial(_overlap, "spbleu"), rate=False),
+    "chrf": Metric("chrF", _TEXTS, partial(_overlap, "chrf"), rate=False),
+    "failure": _each("Failure to translate", "detected source_language", lambda r: failed(r).where(r["source_language"].notna()), **_BAD),
+    "reg": _each("REG", "answer", lambda rows: [not prose.without_thinking(a).strip() for a in rows["answer"]], **_BAD),
+    "mer": Metric("MER", ("entities", "entities_missing"), _missing_entities, **_BAD),
+    "better": _each("Better", "reference source_language", partial(_changed, 1)),
+    "equal": _each("Equal", "reference source_language", partial(_changed, 0), higher_is_better=None),
+    "worse": _each("Worse", "reference source_language", partial(_changed, -1), **_BAD),
+    "comet": _each("COMET", "comet", lambda rows: 100 * rows["comet"].astype(float), rate=False),
+    "judge": _each("Judge", "judge", lambda rows: 100 * rows["judge"].astype(float), rate=False),
+    "acc": _each("Accuracy", "acc", lambda rows: rows["acc"]),
+    "acc_norm": _each("Accuracy (by length)", "acc_norm", lambda rows: rows["acc_norm"]),
+}
+COMPARISONS = ("better", "equal", "worse")  # these need a baseline
+ADDED_BY = {"verdict": "score", "detected": "score", "detector": "score", "entities": "entities", "comet": "comet", "judge": "judge"}
+
+
+def sentence_scores(rows: pd.DataFrame) -> pd.Series:
+    """Sentence-level chrF, missing where the translation failed or has no reference."""
+    chrf = CHRF()
+    scores = [chrf.sentence_score(a, [str(r)]).score for a, r in zip(rows["answer"], rows["reference"])]
+    return pd.Series(scores, index=rows.index).where(~failed(rows) & _has_reference(rows))

@@ -1,0 +1,58 @@
+"""Batches for instruction tuning, each example with its pseudo-inconsistent twin."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ontarget import framing
+from ontarget.errors import InputError
+from ontarget.languages import PAPER_LANGUAGES, tags
+from ontarget.networks import padded, padded_inputs
+from ontarget.phrases import PhraseFiles, Phrases
+from ontarget.tokenising import Codec, Tokens
+from ontarget.training.loss import IGNORED
+
+
+class PIPCollator:
+    """Collates `{"prompt": ..., "response": ...}` rows, as `ot.read_training(...).to_dict("records")` gives them.
+
+    The twin appends "Answer in <language>", written in that language, to the prompt. The language is drawn from the
+    seed and the example, so it does not depend on batching. With no `languages`, there are no twins.
+    """
+
+    def __init__(
+        self, tokenizer: Any, *, languages: Iterable[str] = PAPER_LANGUAGES, seed: int = 0, phrases: PhraseFiles = None
+    ) -> None:
+        self.codec = tokenizer if isinstance(tokenizer, Codec) else Codec(tokenizer)
+        self.tokenizer, self.end = self.codec.tokenizer, self.codec.end_of_turn()
+        self.languages, self.seed, self.phrases = tags(languages), seed, Phrases(phrases)
+        for language in self.languages:
+            self.phrases.get(language, "answer_in")
+        if self.end is None:
+            raise InputError("The tokenizer has no EOS token, so a response could not end. Set tokenizer.eos_token.")
+
+    def encode(self, row: Mapping[str, Any], *, twin: bool = False) -> tuple[Tokens, Tokens]:
+        """The framed prompt, and the response with its stop token."""
+        if "prompt" not in row or "response" not in row:
+            raise InputError("Training rows need 'prompt' and 'response'. Read them with ot.read_training.")
+        prompt = framing.Prompt(framing.conversation(row, row["prompt"]))
+        response = (*self.codec.continuation(prompt, row["response"]), self.end)
+        if twin:
+            draw = hashlib.sha256(f"{self.seed}|{row['prompt']}|{row['response']}".encode()).digest()
+            language = self.languages[int.from_bytes(draw) % len(self.languages)]
+            prompt = framing.frame({**row, "id": "", "language": language}, "TLP", self.phrases)
+        return self.codec.encode(prompt), response  # type: ignore[return-value]
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
+        batch = tensors([self.encode(row) for row in rows])
+        if self.languages:
+            batch |= {f"pip_{k}": v for k, v in tensors([self.encode(row, twin=True) for row in rows]).items()}
+        return batch
+
+
+def tensors(pairs: Sequence[tuple[Tokens, Tokens]]) -> dict[str, Tensor]:
+    """Padding is masked by position, never by token id: the pad token may be the real EOS."""
+    labels = padded([(IGNORED,) * len(prompt) + response for prompt, response in pairs], IGNORED)
+    return padded_inputs([prompt + response for prompt, response in pairs]) | {"labels": labels}

@@ -1,0 +1,54 @@
+"""The Pseudo-Inconsistent Penalty (Zhang et al., Respond in my Language, Equation 3)."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from ontarget.errors import InputError, check_choice, check_number
+
+REDUCTIONS = ("sequence_mean", "token", "sequence")
+IGNORED = -100
+_TINY = -30.0  # below exp(_TINY), softplus(x) is exp(x) and 1 − exp(−s) is s, to within 1e-13
+
+
+def pip_loss(logits: Tensor, labels: Tensor, reduction: str = "sequence_mean", *, weight: float = 1.0) -> Tensor:
+    """`−log(1 − P(response))` for logits [examples, positions, vocabulary] and labels [examples, positions].
+
+    Labels are shifted as transformers does, and -100 is ignored, as is an example without labels. `P` is the geometric
+    mean of the tokens' probabilities (`sequence_mean`), each token's own (`token`), or their product (`sequence`).
+    """
+    check_choice("reduction", reduction, REDUCTIONS)
+    check_number("weight", weight, 0)
+    if logits.ndim != 3 or logits.shape[:2] != labels.shape:
+        raise InputError(f"Logits {tuple(logits.shape)} do not match labels {tuple(labels.shape)}. Pass both unshifted.")
+    where, targets = labelled(labels)
+    terms = penalties(logits[where], targets, where, reduction)
+    return weight * terms.sum() / max(1, len(terms))
+
+
+def labelled(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Which positions predict a label [examples, positions], and those labels in order."""
+    shifted = torch.nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED)
+    return shifted != IGNORED, shifted[shifted != IGNORED]
+
+
+def penalties(logits: Tensor, targets: Tensor, where: Tensor, reduction: str) -> Tensor:
+    """One penalty for each example, or each token, from the logits [labels, vocabulary] at `where`.
+
+    All of it runs on log-odds, which stay exact where p rounds to 0 or 1, so nothing is clamped.
+    """
+    logits, targets = logits.to(torch.promote_types(logits.dtype, torch.float32)), targets[:, None].to(logits.device)
+    odds = logits.gather(1, targets)[:, 0] - logits.scatter(1, targets, -math.inf).logsumexp(1)
+    if reduction == "token":
+        return -logsigmoid(-odds)
+    log_surprise = torch.where(-odds < _TINY, -odds, (-logsigmoid(odds.clamp(max=-_TINY))).log())  # log(−log p)
+    where = where[where.any(1)].to(logits.device)
+    total = odds.new_full(where.shape, -math.inf).masked_scatter(where, log_surprise).logsumexp(1)
+    if reduction == "sequence_mean":
+        total = total - where.sum(1).to(total.dtype).log()
+    s = total.clamp(min=_TINY).exp()  # −log P; each clamp here only keeps an unused branch finite
+    small = -torch.log(-torch.expm1(-s))
+    large = -torch.log1p(-torch.exp(-s.clamp(min=0.5)))
+    return torch.where(total < _TINY, -total, torch.where(s < 1, small, large))

@@ -1,0 +1,190 @@
+"""`ot.train`: one arm of LoRA instruction tuning, resumable, into a standard peft adapter."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import PrinterCallback, TrainingArguments, set_seed
+from transformers.pytorch_utils import Conv1D
+
+from ontarget import parallel, store
+from ontarget.errors import InputError
+from ontarget.languages import PAPER_LANGUAGES
+from ontarget.models import ADAPTER_CARD, ADAPTER_FORMAT, Model, read_card
+from ontarget.phrases import PhraseFiles
+from ontarget.training import callbacks
+from ontarget.training.collator import PIPCollator
+from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
+from ontarget.training.trainer import PIPTrainer
+from ontarget.weights import Adapter
+
+_FREE = ("micro_batch_size", "gradient_checkpointing", "save_every")  # these may change between two parts of a run
+
+
+def train(
+    model: Model,
+    rows: pd.DataFrame,
+    folder: str | Path,
+    *,
+    arm: str = "pip",
+    recipe: Recipe | None = None,
+    auxiliary: pd.DataFrame | None = None,
+    probes: callbacks.Probe | None = None,
+    watch: Callable[[pd.DataFrame], None] | None = None,
+    num_processes: int = 1,
+    phrases: PhraseFiles = None,
+) -> pd.DataFrame:
+    """Train an adapter into `folder`, leaving `model` as it was, and return the table of the probes.
+
+    Calling it again resumes from the last checkpoint, or returns at once if the run is complete. `arm` is `pip`,
+    `vanilla`, `lr_<rate>` or `alt`, which needs `auxiliary` rows. `watch` gets the table whenever it grows.
+    """
+    folder, settings = Path(folder).expanduser(), (recipe or Recipe()).for_arm(arm)
+    if not isinstance(model, Model) or isinstance(model.weights, Adapter):
+        raise InputError("Training starts from a whole model given by ot.load. For an adapter, train its .base.")
+    if arm == "alt" and auxiliary is None:
+        raise InputError("The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh').")
+    world = int(os.environ.get("WORLD_SIZE", num_processes))
+    launching = parallel.must_launch(num_processes, model)
+    if settings.batch_size % world:
+        raise InputError(f"batch_size {settings.batch_size} cannot be shared among {world} processes. Use a multiple.")
+    languages = PAPER_LANGUAGES if settings.pip_weight else ()
+    collator = PIPCollator(model.codec, languages=languages, seed=settings.seed, phrases=phrases)
+    phrase_room = max((len(model.codec.bare(f" {collator.phrases.get(t, 'answer_in')}")) for t in languages), default=0)
+    kept, counts = usable(rows, collator, settings.max_tokens)
+    if arm == "alt":
+        others, other_counts = usable(auxiliary, collator, settings.max_tokens)
+        kept, counts = with_auxiliary(kept, others), counts | {f"auxiliary_{k}": n for k, n in other_counts.items()}
+    longest = max(kept, key=lambda row: row["length"])
+    model.check_length(longest["prompt"][:40], longest["length"] + phrase_room)
+
+    changed = _watcher(folder, watch)
+    if launching:
+        passed = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
+        return parallel.launch(num_processes, train, model, rows, folder, meanwhile=changed, **passed)
+    card = {"format": ADAPTER_FORMAT, "base": model.weights.name, "frame": model.codec.frame, "arm": arm, "rows": counts}
+    card |= {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "data": store.digest(kept)}
+    card |= {"recipe": asdict(settings), "libraries": store.library_versions()}
+    team = parallel.Team(model)
+    with ExitStack() as stack:
+        complete, checkpoint = team.from_first(lambda: _claim(folder, card, stack))
+        if team.rank == 0:
+            print(f"{arm}: " + ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()), file=sys.stderr)
+        if not complete:
+            trainer = _trainer(model, schedule(kept, settings), collator, settings, folder, world)
+            trainer.add_callback(callbacks.Progress(arm))
+            if probes:
+                live = Model.live(trainer.model, model.codec)
+                trainer.add_callback(callbacks.Probing(probes, live, folder, arm, changed))
+            with store.writing_to(folder):
+                trainer.train(resume_from_checkpoint=checkpoint)
+                team.from_first(lambda: _finish(trainer, model, folder, card))
+    changed()
+    return callbacks.read_probes(folder) if (folder / callbacks.PROBES).exists() else pd.DataFrame()
+
+
+def _watcher(folder: Path, watch: Callable[[pd.DataFrame], None] | None) -> Callable[[], None]:
+    seen = set()
+
+    def changed() -> None:
+        path = folder / callbacks.PROBES
+        if watch and path.exists() and (stamp := path.stat().st_mtime_ns) not in seen:
+            seen.add(stamp)
+            watch(callbacks.read_probes(folder))
+
+    return changed
+
+
+def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None]:
+    """Lock the folder. Returns whether its run is complete, and its last whole checkpoint."""
+
+    def essentials(card: dict) -> dict:
+        recipe = {name: value for name, value in card["recipe"].items() if name not in _FREE}
+        return recipe | {name: card[name] for name in ("weights", "dtype", "data", "frame")}
+
+    with store.writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.callback(store.lock(folder).release)
+        if not (earlier := read_card(folder)):
+            if any(folder.glob("*config.json")):
+                raise InputError(f"{folder} already holds a model. Choose another folder.")
+            store.write_json(folder / ADAPTER_CARD, card)
+        elif changes := [name for name, value in essentials(card).items() if essentials(earlier).get(name) != value]:
+            raise InputError(f"{folder} holds a run with other {', '.join(changes)}. Choose another folder, or delete it.")
+    for checkpoint in sorted(folder.glob("checkpoints/checkpoint-*"), key=lambda p: -int(p.name.split("-")[1])):
+        try:
+            json.loads((checkpoint / "trainer_state.json").read_bytes())  # the last file that Trainer writes
+            return bool(earlier.get("complete")), str(checkpoint)
+        except (OSError, ValueError):
+            shutil.rmtree(checkpoint)
+    return bool(earlier.get("complete")), None
+
+
+def _trainer(model: Model, examples: list, collator: PIPCollator, recipe: Recipe, folder: Path, world: int) -> PIPTrainer:
+    share = recipe.batch_size // world
+    micro = max(size for size in range(1, recipe.micro_batch_size + 1) if share % size == 0)
+    precision = recipe.mixed_precision
+    if precision == "auto":
+        precision = {torch.bfloat16: "bf16", torch.float16: "fp16"}.get(model.weights.dtype, "no")
+    on_cpu = model.weights.device == "cpu"
+    arguments = TrainingArguments(
+        output_dir=str(folder / "checkpoints"),
+        per_device_train_batch_size=micro,
+        gradient_accumulation_steps=share // micro,
+        num_train_epochs=1,  # `examples` is the whole run
+        train_sampling_strategy="sequential",
+        learning_rate=recipe.learning_rate,
+        warmup_steps=recipe.warmup,
+        seed=recipe.seed,
+        bf16=precision == "bf16",
+        fp16=precision == "fp16",
+        gradient_checkpointing=recipe.gradient_checkpointing,
+        gradient_checkpointing_kwargs={"use_reentrant": False},
+        save_steps=recipe.save_every,
+        save_total_limit=2,
+        logging_steps=1,
+        report_to="none",
+        disable_tqdm=True,
+        use_cpu=on_cpu,
+        dataloader_pin_memory=model.weights.device.startswith("cuda"),
+        ddp_timeout=24 * 3600,  # the others wait while the first process runs the probes
+    )
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # one process uses one GPU, never DataParallel
+    network = model.weights.fresh().network
+    set_seed(recipe.seed)
+    lora = LoraConfig(
+        r=recipe.rank,
+        lora_alpha=recipe.lora_alpha,
+        lora_dropout=recipe.dropout,
+        target_modules="all-linear",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
+        task_type="CAUSAL_LM",
+    )
+    trainer = PIPTrainer(
+        get_peft_model(network, lora),
+        arguments,
+        data_collator=collator,
+        train_dataset=examples,
+        callbacks=[callbacks.FiniteGradients()],
+        pip_weight=recipe.pip_weight,
+        reduction=recipe.reduction,
+    )
+    trainer.remove_callback(PrinterCallback)
+    return trainer
+
+
+def _finish(trainer: Any, model: Model, folder: Path, card: dict) -> None:
+    trainer.model.save_pretrained(folder)
+    model.tokenizer.save_pretrained(folder)
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    store.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
+    shutil.rmtree(folder / "checkpoints", ignore_errors=True)
