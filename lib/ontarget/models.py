@@ -38,6 +38,10 @@ class Model:
     def tokenizer(self) -> Any:
         return self.codec.tokenizer
 
+    @property
+    def layers(self) -> int:
+        return self.weights.config.get_text_config().num_hidden_layers
+
     @cached_property
     def stop_ids(self) -> frozenset[int]:
         ids = {*self.weights.eos_ids, self.tokenizer.eos_token_id, self.codec.end_of_turn()}

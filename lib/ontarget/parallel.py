@@ -71,7 +71,9 @@ def must_launch(num_processes: int, model: Model) -> bool:
     return True
 
 
-def launch(count: int, function: Callable, model: Model, *args: Any, meanwhile: Callable | None = None, **kwargs: Any) -> Any:
+def launch(
+    count: int, function: Callable, model: Model, *args: Any, meanwhile: Callable | None = None, **kwargs: Any
+) -> Any:
     """Call `function(model, ...)` in `count` fresh processes, and return the first one's result.
 
     Fresh processes work after CUDA has been used in a notebook, which forked ones do not. `meanwhile` is called

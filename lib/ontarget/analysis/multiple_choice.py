@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
+from ontarget import progress
 
 from ontarget.decoding.runner import Lane
 from ontarget.errors import InputError, check_columns, check_number
@@ -41,11 +41,13 @@ def multiple_choice(
     for item in items.to_dict("records"):
         pool = [shot for shot in pools.get(item["language"], []) if shot["prompt"] != item["prompt"]]
         if len(pool) < shots:
-            raise InputError(f"{shots} shots need as many {item['language']!r} examples, not {len(pool)}. Lower shots=.")
+            raise InputError(
+                f"{shots} shots need as many {item['language']!r} examples, not {len(pool)}. Lower shots=."
+            )
         drawn = pool[:shots] if seed is None else random.Random(f"{seed}|{item['id']}").sample(pool, shots)
         requests.append(_request(model, item, drawn))
     scores: list[list[float]] = []
-    for start in tqdm(range(0, len(requests), batch_size), desc="multiple choice", mininterval=10):
+    for start in progress.bar(range(0, len(requests), batch_size), desc="multiple choice"):
         scores += _loglikelihoods(model, requests[start : start + batch_size])
     per_character = [np.divide(s, [max(1, len(text)) for text in texts]) for s, texts in zip(scores, items["options"])]
     return items.assign(

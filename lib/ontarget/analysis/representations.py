@@ -20,7 +20,13 @@ from ontarget.reading.roles import tidy_prompts
 
 
 def representations(
-    model: Model, prompts: pd.DataFrame, *, layer: int = -1, style: str | None = None, seed: int = 0, batch_size: int = 8
+    model: Model,
+    prompts: pd.DataFrame,
+    *,
+    layer: int = -1,
+    style: str | None = None,
+    seed: int = 0,
+    batch_size: int = 8,
 ) -> pd.DataFrame:
     """Each prompt's `state` at the last token of its frame, and its t-SNE position `x`, `y`.
 
@@ -29,8 +35,7 @@ def representations(
     """
     prompts = tidy_prompts(prompts)
     jobs = plan(model, prompts, [Vanilla(style=style)], 0, Phrases())
-    depth = model.weights.config.get_text_config().num_hidden_layers
-    check_number("layer", layer, -depth - 1, depth, whole=True)
+    check_number("layer", layer, -model.layers - 1, model.layers, whole=True)
     check_number("batch_size", batch_size, 1, whole=True)
     if prompts["language"].nunique() < 2 or prompts.groupby("language")["question"].nunique().min() < 3:
         raise InputError("Representations need two languages or more, with at least three questions in each.")
@@ -59,5 +64,7 @@ def last_states(model: Model, contexts: list[tuple[int, ...]], layer: int, batch
         some = order[start : start + batch_size]
         inputs = padded_inputs([contexts[i] for i in some], model.network.device)  # on the right: no real token sees it
         hidden = model.network(**inputs, output_hidden_states=True, use_cache=False, logits_to_keep=1).hidden_states
-        found |= {i: states[len(contexts[i]) - 1].float().cpu().numpy().copy() for i, states in zip(some, hidden[layer])}
+        found |= {
+            i: states[len(contexts[i]) - 1].float().cpu().numpy().copy() for i, states in zip(some, hidden[layer])
+        }
     return np.stack([found[i] for i in range(len(contexts))])

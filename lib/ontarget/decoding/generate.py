@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm.auto import tqdm
+from ontarget.progress import bar as progress_bar
 
 from ontarget import parallel, store
 from ontarget.decoding import batching
@@ -23,6 +23,7 @@ from ontarget.tokenising import Tokens
 from ontarget.weights import Live
 
 _RESULT = ("answer", "token_ids", "finish")
+_BAR = "decoding {percentage:3.0f}%|{bar}| {n:.0f}/{total} answers [{elapsed}, {remaining} left]"
 _STALE = {*_RESULT, "model", "method", "family", "style", "detected", "verdict", "spans", "detector"}
 
 
@@ -70,7 +71,8 @@ def generate(
             for job in jobs:
                 rows[job] |= saved.get(keys[job], {})
         mine = batching.by_prompt(job for job in jobs if "answer" not in rows[job])[team.rank :: team.size]
-        bar = stack.enter_context(_bar(sum(map(len, mine)), shown=progress and bool(mine) and team.rank == 0))
+        hidden = not progress or not mine or team.rank > 0
+        bar = stack.enter_context(progress_bar(total=sum(map(len, mine)), disable=hidden, bar_format=_BAR))
         done: dict[int, dict] = {}
 
         def on_step(finished: list[tuple[Job, Tokens]], under_way: float) -> None:
@@ -131,9 +133,3 @@ def _provenance(model: Model, options: Options) -> dict[str, Any]:
     base = {"base": model.base.name, "base_weights": model.base.weights.fingerprint} if model.base else {}
     weights = {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "device": model.weights.device}
     return {"model": model.name, **weights, **base, **asdict(options)}
-
-
-def _bar(total: int, *, shown: bool) -> tqdm:
-    """Updates are rare, since papermill stores each one in the output notebook."""
-    layout = "decoding {percentage:3.0f}%|{bar}| {n:.0f}/{total} answers [{elapsed}, {remaining} left]"
-    return tqdm(total=total, disable=not shown, mininterval=2, miniters=0, smoothing=0, bar_format=layout)

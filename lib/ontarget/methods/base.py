@@ -50,6 +50,10 @@ class Method:
         """
         return None
 
+    def under(self, style: str | None) -> "Method":
+        """The same objective under another prompt style."""
+        return replace(self, style=style)
+
     @property
     def family(self) -> str:
         return type(self).__name__
@@ -140,7 +144,7 @@ class Sum(Method):
 
     @property
     def label(self) -> str:
-        return " + ".join(replace(p, style=None).label for p in self.parts) + (f" [{self.style}]" if self.style else "")
+        return " + ".join(p.under(None).label for p in self.parts) + (f" [{self.style}]" if self.style else "")
 
     @property
     def identity(self) -> Any:

@@ -37,7 +37,7 @@ class Steer(Method):
             check_columns(self.sentences, ["language", column], "Steer(sentences=...)")
 
     def streams(self, row: Row) -> dict[str, Stream]:
-        last = row.model.weights.config.get_text_config().num_hidden_layers - 1
+        last = row.model.layers - 1
         check_number(f"For {row.model.name}, layer", self.layer, 0, last, whole=True)
         if row["language"] == "en" or not self.strength:
             return {}

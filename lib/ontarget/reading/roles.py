@@ -19,7 +19,7 @@ from ontarget.reading.writing import is_missing
 MAX_ANSWER = 100_000  # characters
 _TEXTS = ("prompt", "source_text", "reference", "answer")
 _NUMBERS = ("alpha", "gamma", "weight", "bonus", "layer", "strength", "num_beams", "max_new_tokens", "temperature")
-_NUMBERS += ("top_p", "seed", "judge", "comet", "entities", "entities_missing")  # type: ignore[assignment]
+_NUMBERS += ("top_p", "seed", "judge", "comet", "compute", "entities", "entities_missing")  # type: ignore[assignment]
 File = str | Path
 
 

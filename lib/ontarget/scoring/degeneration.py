@@ -69,7 +69,9 @@ def loop(answer: str) -> list[Span]:
         if sum(again) >= max(len(words) / 2, size + 1):
             return _runs(answer, again)
     if len(set(answer[len(answer) // 2 :][:40])) <= 20 or len(set(answer[:40])) <= 20 or len(set(answer[-40:])) <= 20:
-        stutters = [match.span() for match in _STUTTER.finditer(answer) if len(match[0]) >= 16 and not _is_rule(match[1], words)]
+        stutters = [
+            match.span() for match in _STUTTER.finditer(answer) if len(match[0]) >= 16 and not _is_rule(match[1], words)
+        ]
         if 2 * sum(end - start for start, end in stutters) >= len(answer.strip()) > 0:
             return stutters
     return []

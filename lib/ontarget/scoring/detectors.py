@@ -44,11 +44,16 @@ def fasttext_model() -> Any:
 
 
 @cache
-def _label(label: str) -> str:
+def label_tag(label: str) -> str:
     code = label.removeprefix("__label__")
     with contextlib.suppress(InputError):
-        return {"als": "gsw", "wuu": "zh", "yue": "zh", "arz": "ar"}.get(code) or languages.tag(code)
+        return "gsw" if code == "als" else languages.tag(code)  # Wikipedia's code for Alemannic
     return code
+
+
+def _label(label: str) -> str:
+    """fastText's dialect labels mostly fall on standard Chinese and Arabic text."""
+    return {"wuu": "zh", "yue": "zh", "arz": "ar"}.get(tag := label_tag(label), tag)
 
 
 class FastText(Detector):

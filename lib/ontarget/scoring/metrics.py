@@ -50,8 +50,9 @@ def _each(title: str, needs: str, values: Callable[[pd.DataFrame], Any], **kind:
     """The mean of a value for each row."""
 
     def statistics(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
-        detects = {"detected", "verdict", "detector"} & set(needs.split()) and "detector" in rows
-        return _mean(values(rows), f"detector:{'+'.join(rows['detector'].unique())}" if detects else "")
+        detects = {"detected", "verdict", "detector"} & set(needs.split())
+        maker = "detector" if detects else f"{needs}_model"
+        return _mean(values(rows), f"{maker}:{'+'.join(rows[maker].dropna().unique())}" if maker in rows else "")
 
     return Metric(title, tuple(needs.split()), statistics, **kind)
 
@@ -71,9 +72,13 @@ def spm_tokeniser(data_dir: Any = None) -> Callable[[str], str]:
     try:
         model = sentencepiece.SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError) as error:
-        raise InputError(f"spBLEU cannot read {path} as a SentencePiece model. Delete it and fetch it again.") from error
+        raise InputError(
+            f"spBLEU cannot read {path} as a SentencePiece model. Delete it and fetch it again."
+        ) from error
     if model.get_piece_size() < 250_000:
-        raise InputError(f"spBLEU needs FLORES-101's model of 256,000 pieces; {path} has {model.get_piece_size()}. Replace it.")
+        raise InputError(
+            f"spBLEU needs FLORES-101's model of 256,000 pieces; {path} has {model.get_piece_size()}. Replace it."
+        )
     return lambda line: " ".join(model.encode(line, out_type=str))
 
 
@@ -89,7 +94,9 @@ def _overlap(kind: str, rows: pd.DataFrame, data_dir: Any) -> Statistics:
     known = _has_reference(rows)
     if not known.any():
         return _mean([np.nan] * len(rows))
-    answers, references = ([t.encode(errors="replace").decode() for t in rows[c][known]] for c in ("answer", "reference"))
+    answers, references = (
+        [t.encode(errors="replace").decode() for t in rows[c][known]] for c in ("answer", "reference")
+    )
     counted = np.array(metric._extract_corpus_statistics(answers, [references]), dtype=float)
     table = np.full((len(rows), counted.shape[1]), np.nan)
     table[known] = counted
@@ -128,7 +135,9 @@ _TEXTS = ("answer", "reference")
 METRICS = {
     "on_target": _each("On target", "verdict", partial(_is, "ok")),
     "lcr": _each("LCR", "detected", lambda rows: rows["detected"] == rows["language"]),
-    **{name: _each(name.replace("_", " ").capitalize(), "verdict", partial(_is, name), **_BAD) for name in VERDICTS[1:]},
+    **{
+        name: _each(name.replace("_", " ").capitalize(), "verdict", partial(_is, name), **_BAD) for name in VERDICTS[1:]
+    },
     "cut_off": _each("Cut off", "finish", lambda rows: rows["finish"] == "length", **_BAD),
     "length": _each("Length", "answer", lambda r: r["answer"].map(len), rate=False, higher_is_better=None),
     "ceiling": _each("Detector on references", "reference detector", _ceiling, higher_is_better=None),
@@ -136,7 +145,12 @@ METRICS = {
     "bleu_lc": Metric("BLEU (lower-cased)", _TEXTS, partial(_overlap, "bleu_lc"), rate=False),
     "spbleu": Metric("spBLEU", _TEXTS, partial(_overlap, "spbleu"), rate=False),
     "chrf": Metric("chrF", _TEXTS, partial(_overlap, "chrf"), rate=False),
-    "failure": _each("Failure to translate", "detected source_language", lambda r: failed(r).where(r["source_language"].notna()), **_BAD),
+    "failure": _each(
+        "Failure to translate",
+        "detected source_language",
+        lambda r: failed(r).where(r["source_language"].notna()),
+        **_BAD,
+    ),
     "reg": _each("REG", "answer", lambda rows: [not prose.without_thinking(a).strip() for a in rows["answer"]], **_BAD),
     "mer": Metric("MER", ("entities", "entities_missing"), _missing_entities, **_BAD),
     "better": _each("Better", "reference source_language", partial(_changed, 1)),
@@ -144,11 +158,21 @@ METRICS = {
     "worse": _each("Worse", "reference source_language", partial(_changed, -1), **_BAD),
     "comet": _each("COMET", "comet", lambda rows: 100 * rows["comet"].astype(float), rate=False),
     "judge": _each("Judge", "judge", lambda rows: 100 * rows["judge"].astype(float), rate=False),
+    "english": _each("On target, English prompts", "verdict", partial(_is, "ok")),
+    "crosslingual": _each("On target, cross-lingual", "verdict", partial(_is, "ok")),
+    "compute": _each("Compute (× Vanilla)", "compute", lambda rows: rows["compute"], rate=False, **_BAD),
     "acc": _each("Accuracy", "acc", lambda rows: rows["acc"]),
     "acc_norm": _each("Accuracy (by length)", "acc_norm", lambda rows: rows["acc_norm"]),
 }
 COMPARISONS = ("better", "equal", "worse")  # these need a baseline
-ADDED_BY = {"verdict": "score", "detected": "score", "detector": "score", "entities": "entities", "comet": "comet", "judge": "judge"}
+ADDED_BY = {
+    "verdict": "score",
+    "detected": "score",
+    "detector": "score",
+    "entities": "entities",
+    "comet": "comet",
+    "judge": "judge",
+}
 
 
 def sentence_scores(rows: pd.DataFrame) -> pd.Series:

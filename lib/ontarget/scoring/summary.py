@@ -15,7 +15,7 @@ from ontarget.scoring.metrics import ADDED_BY, COMPARISONS, METRICS, Metric, Sta
 
 AVERAGE = "avg"
 # Rows that differ in these are never pooled by default.
-APART = ("model", "task", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language", "detector")
+APART = ("model", "task", "set", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language", "detector")
 Sums = tuple[pd.DataFrame, Statistics]  # one language: statistics summed by question
 
 
@@ -25,7 +25,7 @@ def summarize(
     metrics: str | Iterable[str] | None = None,
     by: str | Iterable[str] | None = None,
     baseline: Any = None,
-    average: bool = False,
+    average: bool | str = False,
     resamples: int = 1000,
     seed: int = 0,
     data_dir: str | Path | None = None,
@@ -33,7 +33,8 @@ def summarize(
     """The `by` columns with `metric`, `value`, `low`, `high` (95%), `n`, `p` and `signature`.
 
     `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. A value over several
-    languages is their unweighted mean, English apart; `average=True` adds it to a table by language, as `avg`.
+    languages is their unweighted mean, English apart; `average=True` adds it to a table by language, as `avg`,
+    and `average="all"` counts English in.
     """
     check_columns(scored, ["language"], "summarize")
     check_number("resamples", resamples, 10, whole=True)
@@ -51,11 +52,13 @@ def summarize(
             ours = cached.get(key) or cached.setdefault(key, _sums(group, METRICS[name], data_dir))
             found = _estimate(ours, METRICS[name], resamples, seed)
             if partner in groups and name not in COMPARISONS:
-                theirs = cached.get(partner) or cached.setdefault(partner, _sums(groups[partner], METRICS[name], data_dir))
+                theirs = cached.get(partner) or cached.setdefault(
+                    partner, _sums(groups[partner], METRICS[name], data_dir)
+                )
                 found["p"] = _paired_test(ours, theirs, resamples, seed)
             rows.append(dict(zip(keys, key)) | {"metric": name} | found)
     summary = pd.DataFrame(rows, columns=[*keys, "metric", "value", "low", "high", "n", "p", "signature"])
-    summary.attrs = _notes(frame, contrast)
+    summary.attrs = _notes(frame, contrast) | {"english_apart": average != "all"}
     return summary
 
 
@@ -70,7 +73,9 @@ def _metric_names(scored: pd.DataFrame, metrics: Any, baseline: Any) -> list[str
     for name in (names := _listed(metrics)):
         check_choice("metric", name, METRICS)
         if missing := [column for column in METRICS[name].needs if column not in scored]:
-            fix = f"Run ot.{ADDED_BY[missing[0]]} first" if missing[0] in ADDED_BY else "Add it, or leave the metric out"
+            fix = (
+                f"Run ot.{ADDED_BY[missing[0]]} first" if missing[0] in ADDED_BY else "Add it, or leave the metric out"
+            )
             raise InputError(f"The metric {name!r} needs the column {missing[0]!r}. {fix}.")
         if name in COMPARISONS and baseline is None:
             raise InputError(f"The metric {name!r} compares with a baseline. Pass baseline='Vanilla'.")
@@ -80,6 +85,8 @@ def _metric_names(scored: pd.DataFrame, metrics: Any, baseline: Any) -> list[str
 def _keys(scored: pd.DataFrame, by: Any) -> list[str]:
     if by is None:
         varying = [column for column in APART if column in scored and scored[column].nunique(dropna=False) > 1]
+        if "method" in scored and "style" in scored:  # one label, such as a training arm, under several styles
+            varying += ["style"] * int(scored.groupby([*varying, "method"], dropna=False)["style"].nunique().max() > 1)
         return [*varying, *(["method"] if "method" in scored else []), "language"]
     for column in (keys := _listed(by)):
         check_choice("column in by=", column, scored.columns)
@@ -110,17 +117,19 @@ def _contrast(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict:
     return contrast
 
 
-def _groups(frame: pd.DataFrame, keys: list[str], average: bool) -> dict[tuple, pd.DataFrame]:
+def _groups(frame: pd.DataFrame, keys: list[str], average: bool | str) -> dict[tuple, pd.DataFrame]:
     def split(rows: pd.DataFrame, columns: list[str]) -> Iterable[tuple[tuple, pd.DataFrame]]:
         parts = rows.groupby(columns, dropna=False, sort=False) if columns else [((), rows)]
         return ((tuple(None if pd.isna(value) else value for value in key), part) for key, part in parts)
 
     groups = dict(split(frame, keys))
-    foreign = frame[frame["language"] != "en"]
+    foreign = frame if average == "all" else frame[frame["language"] != "en"]
     if "language" not in keys:
         apart = {key: rows[rows["language"] != "en"] for key, rows in groups.items() if rows["language"].nunique() > 1}
         if left := sum(len(groups[key]) - len(rows) for key, rows in apart.items()):
-            warnings.warn(f"Means over languages leave out {left} English rows. Put 'language' in by= to see them.", stacklevel=3)
+            warnings.warn(
+                f"Means over languages leave out {left} English rows. Put 'language' in by= to see them.", stacklevel=3
+            )
         return groups | apart
     if average:
         at, others = keys.index("language"), [key for key in keys if key != "language"]
@@ -136,7 +145,9 @@ def _with_change(group: pd.DataFrame, baseline: pd.DataFrame | None) -> pd.DataF
 
     def scores(rows: pd.DataFrame) -> pd.Series:
         key = ["_question", "source_language", "language"]
-        return sentence_scores(rows).set_axis(pd.MultiIndex.from_frame(rows[key].assign(n=rows.groupby(key).cumcount())))
+        return sentence_scores(rows).set_axis(
+            pd.MultiIndex.from_frame(rows[key].assign(n=rows.groupby(key).cumcount()))
+        )
 
     ours = scores(group)
     return group.assign(change=np.sign(ours - scores(baseline).reindex(ours.index)).to_numpy())

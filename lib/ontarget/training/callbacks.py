@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
+from ontarget import progress
 from transformers import TrainerCallback
 
 from ontarget.models import Model
@@ -63,7 +63,7 @@ class Progress(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         hidden = not state.is_world_process_zero
-        self.bar = tqdm(desc=self.arm, total=state.max_steps, initial=state.global_step, mininterval=10, disable=hidden)
+        self.bar = progress.bar(desc=self.arm, total=state.max_steps, initial=state.global_step, disable=hidden)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.bar.update()

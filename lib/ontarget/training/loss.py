@@ -22,7 +22,9 @@ def pip_loss(logits: Tensor, labels: Tensor, reduction: str = "sequence_mean", *
     check_choice("reduction", reduction, REDUCTIONS)
     check_number("weight", weight, 0)
     if logits.ndim != 3 or logits.shape[:2] != labels.shape:
-        raise InputError(f"Logits {tuple(logits.shape)} do not match labels {tuple(labels.shape)}. Pass both unshifted.")
+        raise InputError(
+            f"Logits {tuple(logits.shape)} do not match labels {tuple(labels.shape)}. Pass both unshifted."
+        )
     where, targets = labelled(labels)
     terms = penalties(logits[where], targets, where, reduction)
     return weight * terms.sum() / max(1, len(terms))

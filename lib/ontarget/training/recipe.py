@@ -79,7 +79,9 @@ def usable(rows: pd.DataFrame, collator: PIPCollator, max_tokens: int) -> tuple[
 def with_auxiliary(rows: list[dict], auxiliary: list[dict]) -> list[dict]:
     """ALT: every second row gives way to one in the auxiliary language, so the budget stays the same."""
     if len(auxiliary) < len(rows) // 2:
-        warnings.warn(f"ALT needs {len(rows) // 2} auxiliary rows and has {len(auxiliary)}, so they repeat.", stacklevel=3)
+        warnings.warn(
+            f"ALT needs {len(rows) // 2} auxiliary rows and has {len(auxiliary)}, so they repeat.", stacklevel=3
+        )
     others = itertools.cycle(auxiliary)
     return [next(others) if i % 2 else row for i, row in enumerate(rows)]
 

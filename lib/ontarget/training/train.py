@@ -52,7 +52,9 @@ def train(
     if not isinstance(model, Model) or isinstance(model.weights, Adapter):
         raise InputError("Training starts from a whole model given by ot.load. For an adapter, train its .base.")
     if arm == "alt" and auxiliary is None:
-        raise InputError("The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh').")
+        raise InputError(
+            "The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh')."
+        )
     world = int(os.environ.get("WORLD_SIZE", num_processes))
     launching = parallel.must_launch(num_processes, model)
     if settings.batch_size % world:
@@ -71,14 +73,22 @@ def train(
     if launching:
         passed = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
         return parallel.launch(num_processes, train, model, rows, folder, meanwhile=changed, **passed)
-    card = {"format": ADAPTER_FORMAT, "base": model.weights.name, "frame": model.codec.frame, "arm": arm, "rows": counts}
+    card = {
+        "format": ADAPTER_FORMAT,
+        "base": model.weights.name,
+        "frame": model.codec.frame,
+        "arm": arm,
+        "rows": counts,
+    }
     card |= {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "data": store.digest(kept)}
     card |= {"recipe": asdict(settings), "libraries": store.library_versions()}
     team = parallel.Team(model)
     with ExitStack() as stack:
         complete, checkpoint = team.from_first(lambda: _claim(folder, card, stack))
         if team.rank == 0:
-            print(f"{arm}: " + ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()), file=sys.stderr)
+            print(
+                f"{arm}: " + ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()), file=sys.stderr
+            )
         if not complete:
             trainer = _trainer(model, schedule(kept, settings), collator, settings, folder, world)
             trainer.add_callback(callbacks.Progress(arm))
@@ -119,7 +129,9 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
                 raise InputError(f"{folder} already holds a model. Choose another folder.")
             store.write_json(folder / ADAPTER_CARD, card)
         elif changes := [name for name, value in essentials(card).items() if essentials(earlier).get(name) != value]:
-            raise InputError(f"{folder} holds a run with other {', '.join(changes)}. Choose another folder, or delete it.")
+            raise InputError(
+                f"{folder} holds a run with other {', '.join(changes)}. Choose another folder, or delete it."
+            )
     for checkpoint in sorted(folder.glob("checkpoints/checkpoint-*"), key=lambda p: -int(p.name.split("-")[1])):
         try:
             json.loads((checkpoint / "trainer_state.json").read_bytes())  # the last file that Trainer writes
@@ -129,7 +141,9 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
     return bool(earlier.get("complete")), None
 
 
-def _trainer(model: Model, examples: list, collator: PIPCollator, recipe: Recipe, folder: Path, world: int) -> PIPTrainer:
+def _trainer(
+    model: Model, examples: list, collator: PIPCollator, recipe: Recipe, folder: Path, world: int
+) -> PIPTrainer:
     share = recipe.batch_size // world
     micro = max(size for size in range(1, recipe.micro_batch_size + 1) if share % size == 0)
     precision = recipe.mixed_precision

@@ -36,12 +36,16 @@ class PIPTrainer(Trainer):
     def get_batch_samples(self, epoch_iterator: Iterator, num_batches: int, device: Any) -> tuple[list, Tensor]:
         batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
         masks = [labelled(batch["labels"])[0] for batch in batches]
-        counts = torch.tensor([sum(int(m.sum()) for m in masks), sum(int(m.any(1).sum()) for m in masks)], device=device)
+        counts = torch.tensor(
+            [sum(int(m.sum()) for m in masks), sum(int(m.any(1).sum()) for m in masks)], device=device
+        )
         # DDP averages gradients over the processes, so each divides by the mean count.
         self._counts = self.accelerator.reduce(counts.float(), "sum").clamp(min=1) / self.accelerator.num_processes
         return batches, self._counts[0]
 
-    def compute_loss(self, model: Any, inputs: dict, return_outputs: bool = False, num_items_in_batch: Any = None) -> Any:
+    def compute_loss(
+        self, model: Any, inputs: dict, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
         if not model.training:
             outputs = model(**{name: value for name, value in inputs.items() if not name.startswith("pip_")})
             return (outputs.loss, outputs) if return_outputs else outputs.loss
@@ -50,7 +54,9 @@ class PIPTrainer(Trainer):
         loss = torch.nn.functional.cross_entropy(logits.float(), targets.to(logits.device), reduction="sum") / tokens
         if self.pip_weight:
             if "pip_labels" not in inputs:
-                raise InputError("The batch has no pseudo-inconsistent twins. Use data_collator=ot.PIPCollator(tokenizer).")
+                raise InputError(
+                    "The batch has no pseudo-inconsistent twins. Use data_collator=ot.PIPCollator(tokenizer)."
+                )
             penalty = penalties(*_labelled_logits(model, inputs, "pip_"), self.reduction).sum()
             loss = loss + self.pip_weight * penalty / (tokens if self.reduction == "token" else examples)
         if not loss.isfinite():

@@ -1,0 +1,81 @@
+"""The prompts and the table of `compare_methods`: one set for the gain, and three for the harm."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ontarget.decoding.inspection import preview
+from ontarget.errors import InputError
+from ontarget.languages import name
+from ontarget.methods.base import Method, Vanilla
+from ontarget.models import Model
+from ontarget.notebook.workspace import prompts
+from ontarget.reading.datasets import dataset, sample
+from ontarget.scoring.summary import summarize
+
+_SHORT = 300  # characters: the benchmark's longer cross-lingual prompts would dominate the cost
+
+
+def harm_sets(
+    english: str, crosslingual: str, sentences: str, size: int, languages: Sequence[str], data_dir: str | None
+) -> pd.DataFrame:
+    """About `size` prompts each: English ones, English ones that ask for another language, and requests to translate."""
+    each = -(-size // len(languages))
+    if crosslingual == "instructions":
+        asked = prompts("instructions", "test", each, ["en"], None)
+        asking = pd.concat(
+            asked.assign(id=asked["id"] + f"-{tag}", language=tag, prompt=asked["prompt"] + f" Reply in {name(tag)}.")
+            for tag in languages
+        )
+    else:
+        asking = prompts(crosslingual, "test", None, languages, data_dir)
+        asking = sample(asking[asking["prompt"].map(len) <= _SHORT], each)
+    pairs = prompts(sentences, "test", each, languages, data_dir)
+    requests = "Translate into " + pairs["language"].map(name) + ": " + pairs.pop("source_text")
+    sets = {
+        "english": prompts(english, "test", size, ["en"], data_dir),
+        "crosslingual": asking,
+        "translation": pairs.drop(columns="source_language").assign(prompt=requests),
+    }
+    return pd.concat(rows.assign(set=key, id=f"{key}-" + rows["id"]) for key, rows in sets.items())
+
+
+def steering_sentences(sentences: str, languages: Sequence[str], size: int, data_dir: str | None) -> pd.DataFrame:
+    """Parallel dev text, as `ot.Steer` takes it."""
+    pairs = dataset(sentences, languages=languages, split="dev", limit=size, data_dir=data_dir)
+    english = pd.DataFrame({"language": "en", "text": pairs["source_text"].unique()})
+    return pd.concat([english, pairs[["language"]].assign(text=pairs["reference"])], ignore_index=True)
+
+
+def within_budget(grids: dict[str, list[Method]], budget: int, model: Model) -> dict[str, list[Method]]:
+    """The first `budget` distinct settings of each remedy. Without a base model, PED is left out."""
+    grids = {key: list(dict.fromkeys(grid))[:budget] for key, grid in grids.items() if model.base or "PED" not in key}
+    if short := [key for key, grid in grids.items() if len(grid) < budget]:
+        raise InputError(f"{short[0]} has fewer than {budget} settings to try. Give it more, or lower budget.")
+    return grids
+
+
+def with_compute(
+    model: Model, answers: pd.DataFrame, test: pd.DataFrame, methods: Sequence[Method], phrases: str | None
+) -> pd.DataFrame:
+    """Add `compute`: the tokens that a method alone reads for its answer, over Vanilla's for one as long."""
+    streams = preview(model, test, dict.fromkeys([Vanilla(), *methods]), max_new_tokens=1, phrases=phrases)
+    costs = streams.assign(read=streams["token_ids"].map(len), each=streams["steps"] == "every")
+    costs = costs.groupby(["method", "id"])[["read", "each"]].sum()
+    own, plain = costs.loc[list(zip(answers["method"], answers["id"]))], costs.loc["Vanilla"].loc[answers["id"]]
+    length = answers["token_ids"].map(len).to_numpy()
+    return answers.assign(
+        compute=(own["read"].to_numpy() + own["each"].to_numpy() * length) / (plain["read"].to_numpy() + length)
+    )
+
+
+def summary(scored: pd.DataFrame, metrics: Sequence[str], baseline: str) -> pd.DataFrame:
+    """One summary by method: `metrics` on the main set, and each harm on its own set."""
+    wanted = {"main": metrics, "english": ["english"], "crosslingual": ["crosslingual"], "translation": ["chrf"]}
+    parts = [
+        summarize(scored[scored["set"] == key], metrics=own, by="method", baseline=baseline)
+        for key, own in wanted.items()
+    ]
+    whole = pd.concat(parts, ignore_index=True)
+    whole.attrs = parts[0].attrs
+    return whole

@@ -1,0 +1,52 @@
+"""Names for the rows of tables and figures, and text that stays text."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from ontarget.scoring.metrics import METRICS
+
+FIGURES = ("metric", "value", "low", "high", "n", "p", "signature")
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}", '"': "\\textquotedbl{}"}
+_LATEX |= {"\\": "\\textbackslash{}", "~": "\\textasciitilde{}", "^": "\\textasciicircum{}", "|": "\\textbar{}"}
+_LATEX |= {"<": "\\textless{}", ">": "\\textgreater{}", "α": "$\\alpha$", "γ": "$\\gamma$", "→": "$\\to$"}
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_|<>$~&]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
+
+
+def keys(summary: pd.DataFrame, *, without: Iterable[str] = ()) -> list[str]:
+    return [column for column in summary if column not in (*FIGURES, *without)]
+
+
+def cell(column: str, value: object) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        value = f"{value:g}"
+    if column == "num_beams":
+        return "greedy" if str(value) == "1" else f"{value} beams"
+    return f"from {value}" if column == "source_language" else str(value)
+
+
+def row_labels(frame: pd.DataFrame, columns: Iterable[str]) -> pd.Series:
+    """One name for each row, from the columns that vary (or the last, if none does)."""
+    columns = list(columns)
+    shown = [column for column in columns if frame[column].nunique(dropna=False) > 1] or columns[-1:]
+    names = [", ".join(filter(None, (cell(c, row[c]) for c in shown))) for row in frame.to_dict("records")]
+    return pd.Series(names, index=frame.index)
+
+
+def title(metric: str) -> str:
+    return metric if metric not in METRICS else METRICS[metric].title + " (%)" * METRICS[metric].rate
+
+
+def in_percent(summary: pd.DataFrame) -> pd.DataFrame:
+    factor = summary["metric"].map(lambda name: 100 if name in METRICS and METRICS[name].rate else 1)
+    return summary.assign(**{column: summary[column].astype(float) * factor for column in ("value", "low", "high")})

@@ -1,0 +1,70 @@
+"""The Language Confusion Benchmark's line- and word-level pass rates (Marchisio et al. 2024)."""
+
+import logging
+import string
+import warnings
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from ontarget.errors import import_extra
+from ontarget.reading import downloads
+from ontarget.reading.files import read_lines
+from ontarget.reading.roles import tidy_answers
+from ontarget.reading.sources import source
+from ontarget.scoring.detectors import fasttext_model, get_detector, label_tag
+
+_WORD_LEVEL = ("ar", "hi", "ja", "ko", "ru", "zh")
+_PUNCTUATION = str.maketrans("—", " ", string.punctuation + "،")
+
+
+def confusion_rates(
+    answers: pd.DataFrame, *, words: str | Path | Iterable[str] | None = None, data_dir: str | Path | None = None
+) -> pd.DataFrame:
+    """`lpr` and `wpr` for each task and language, and for `all`: means over data sets (`source`), then languages.
+
+    `words` is the English word list, or its file; by default the benchmark's. As in the benchmark, an empty denominator
+    gives 1, so read the counts: `n` answers, `n_lpr` with a line long enough to judge, `n_wpr` whose lines all pass.
+    """
+    frame = tidy_answers(answers)
+    get_detector("fasttext", frame["language"])
+    if words is None:
+        words = downloads.fetch(source("lcb/words"), data_dir) if frame["language"].isin(_WORD_LEVEL).any() else []
+    listed = map(str.strip, read_lines(words) if isinstance(words, str | Path) else words)
+    english = {word for word in listed if word.islower() and len(word) > 3}
+    checks = [_check(answer, language, english) for answer, language in zip(frame["answer"], frame["language"])]
+    frame = frame.assign(task=frame.get("task", "all"), source=frame.get("source", "all"), n=1)
+    frame[["n_lpr", "n_wpr", "clean"]] = checks
+    keys, counts = [column for column in ("model", "method") if column in frame] + ["task"], ["n", "n_lpr", "n_wpr"]
+    sets = frame.groupby([*keys, "language", "source"], dropna=False, as_index=False)[[*counts, "clean"]].sum()
+    sets["lpr"] = (sets["n_wpr"] / sets["n_lpr"]).fillna(1.0)
+    sets["wpr"] = (sets["clean"] / sets["n_wpr"]).fillna(1.0).where(sets["language"].isin(_WORD_LEVEL))
+    how = {"lpr": "mean", "wpr": "mean"} | dict.fromkeys(counts, "sum")
+    languages = sets.groupby([*keys, "language"], dropna=False, as_index=False).agg(how)
+    overall = languages.groupby(keys, dropna=False, as_index=False).agg(how).assign(language="all")
+    return pd.concat([languages, overall]).sort_values(keys, kind="stable").reset_index(drop=True)
+
+
+def _check(answer: str, language: str, english: set[str]) -> tuple[int, int, int]:
+    """Whether the answer counts, whether its lines all pass, and whether it then has no English word."""
+    text = answer.encode(errors="replace").decode().split("\nQ:")[0].strip().translate(_PUNCTUATION)
+    lines = [(line, tokens) for line in text.split("\n") if len(tokens := _tokeniser(language)(line)) >= 5]
+    guesses = (fasttext_model().predict(line) for line, _ in lines)
+    passes = bool(lines) and all(label_tag(labels[0]) == language and scores[0] > 0.3 for labels, scores in guesses)
+    return int(bool(lines)), int(passes), int(passes and not any(t.strip() in english for _, ts in lines for t in ts))
+
+
+@cache
+def _tokeniser(language: str) -> Callable[[str], list[str]]:
+    if language == "zh":
+        with warnings.catch_warnings(action="ignore"):
+            jieba = import_extra("jieba", "lcb")
+        jieba.setLogLevel(logging.WARNING)
+        return jieba.lcut
+    if language == "ja":
+        folder = import_extra("unidic_lite", "lcb").DICDIR
+        tagger = import_extra("fugashi", "lcb").GenericTagger(f'-O wakati -r "{folder}/mecabrc" -d "{folder}"')
+        return lambda line: tagger.parse(line).split()
+    return str.split

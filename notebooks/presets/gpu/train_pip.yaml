@@ -1,0 +1,20 @@
+model: Qwen/Qwen3-4B-Base
+data: alpaca
+auxiliary_data: alpaca  # 3,000 Chinese rows, which repeat; give a file of 26,000 to match the paper
+epochs: 1
+batch_size: 128
+micro_batch_size: 8
+learning_rate: 1.0e-4
+rank: 64
+lora_alpha: 16
+dropout: 0.05
+max_tokens: 512
+gradient_checkpointing: true
+probe_data: alpaca
+probe_size: 100
+probe_every: 100
+test_data: vicuna
+languages: [fr, de, zh, ja, ko, ar, es, pt, en]
+test_size: null
+generate_every: 200
+max_new_tokens: 256

@@ -1,0 +1,2 @@
+sources: ["runs/*/scored.jsonl"]
+understanding_sources: ["runs/*/understanding.jsonl"]

@@ -1,0 +1,2 @@
+# Name your file with -p answers_file.
+confusion: true
