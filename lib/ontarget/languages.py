@@ -11,7 +11,7 @@ from ontarget.errors import InputError
 PAPER_LANGUAGES = ("fr", "de", "sv", "zh", "ja", "ko", "ar", "es", "pt", "vi")
 _FOLDED = {"nb": "no", "cmn": "zh", "arb": "ar", "pes": "fa", "zsm": "ms", "swh": "sw"}
 _HAN = ("Hani", "Bopo")
-_SCRIPT_SETS = {"Hans": _HAN, "Hant": _HAN, "Jpan": ("Hani", "Hira", "Kana"), "Kore": ("Hang", "Hani")}
+_SCRIPT_SETS = {"Hans": _HAN, "Hant": _HAN, "Jpan": ("Hani", "Hira", "Kana"), "Kore": ("Hang",)}
 _TWO_SCRIPTS = {"sr", "bs", "uz", "kk"}
 
 

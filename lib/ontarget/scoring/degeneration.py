@@ -2,10 +2,18 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 from ontarget.scoring.prose import Span, unit_spans, units
 
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _STUTTER = re.compile(r"(\S.{0,19}?)\1{7,}", re.S)  # a short piece, eight times or more in a row
+
+
+def _unaccented(word: str) -> str:
+    return (
+        word if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word)) if word[0] < "\u2000" else word
+    )
 
 
 def _weight(unit: str) -> int:
@@ -32,7 +40,7 @@ def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
     echo has four fifths of its words in runs from the prompt, and either asks a question, adds no word or covers a
     good part of the prompt.
     """
-    said, asked = (units(unicodedata.normalize("NFC", text)) for text in (answer, prompt))
+    said, asked = ([_unaccented(word) for word in units(text)] for text in (answer, prompt))
     if not said or not asked or all(word.isdigit() for word in said):
         return []
     size = min(_gram_size(asked, 2), len(asked))
@@ -41,12 +49,12 @@ def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
     for i, gram in enumerate(zip(*(said[i:] for i in range(size)))):
         if gram in grams:
             copied[i : i + size] = [True] * size
-    share, covered = sum(copied) / len(said), len(set(said) & set(asked)) / len(set(asked))
+    # An answer much longer than the prompt echoes it only by going round it. Going round one phrase is a loop.
+    uses = Counter(word for word, is_copy in zip(said, copied) if is_copy)
+    variety = sum(n > 1 for n in uses.values()) if len(said) > 2 * len(asked) else len(uses)
+    share, covered = sum(copied) / len(said), variety / len(set(asked))
     asks = answer.rstrip()[-1:] in "?？؟" and prompt.rstrip()[-1:] in "?？؟"
-    variety = len({word for word, is_copy in zip(said, copied) if is_copy})
     if share < (0.6 if asks else 0.8) or (covered < 0.5 and variety < 4 * size):
-        return []
-    if variety <= size < len(set(asked)):  # one phrase of the prompt, again and again, is a loop
         return []
     answers_briefly = not translation and not asks and len(said) < 8 * size and prompt.rstrip()[-1:] in "?？؟"
     if answers_briefly and (set(said) - set(asked) or covered < 0.8) and not re.search("[?？؟]", answer):

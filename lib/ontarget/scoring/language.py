@@ -4,6 +4,7 @@ import unicodedata
 from functools import cache
 
 import regex
+import wordfreq
 
 from ontarget import languages
 from ontarget.scoring import prose
@@ -13,10 +14,13 @@ from ontarget.scoring.prose import WORD, Span
 # Pairs that detectors cannot tell apart in a sentence. The wanted one gets the benefit of the doubt.
 _NEIGHBOURS = [{"id", "ms"}, {"no", "nn", "da"}, {"hr", "bs", "sr", "sh"}]
 _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _HANGUL = regex.compile(r"\p{Hangul}")
 _NOT_LATIN = regex.compile(r"[\p{L}--[\p{Latin}\p{Greek}\p{Common}]]", regex.V1)
 _LATIN_WORD = regex.compile(r"[\p{Latin}\d]+(?:['’-]\p{Latin}+)*")
+_CLAUSE = regex.compile(r"[^,;—\s][^,;—]*")
 _PARTICLES = frozenset("of the and de la le du des van von der den del da di el al bin for in on".split())
+_EVERYDAY = {"en": 3.3, "es": 5.0, "fr": 5.0, "de": 5.0, "pt": 5.3, "vi": 5.0}  # log10 of uses in a billion words
 _SYMBOLS = frozenset("sin cos tan log exp sqrt max min lim mod".split())
 
 
@@ -54,8 +58,12 @@ def identify(text: str, detector: Detector, wanted: str) -> tuple[str | None, bo
     words = size(text)
     if not words or not (found := guesses(text, detector)):
         return None, False
-    best = next(iter(found))
+    best, runner_up = next(iter(found)), [*found.values(), 0.0][1]
+    if (wanted, best) == ("zh", "ja") and 4 * len(_KANA.findall(text)) < len(_DENSE.findall(text)):
+        return "zh", True  # too few kana for Japanese: Chinese with an intrusion
     confident = 0.9 if words < 3 else 0.6 if words < 6 else 0.4 if words < 12 else 0.0
+    if words >= 3 and found[best] > 3 * runner_up:  # unsure, but with no rival
+        confident = min(confident, 0.25 if best == wanted else 0.4)
     if _is_names(text) and words < 6 and not _NOT_LATIN.search(text):
         confident = 0.97
     if best == wanted:  # agreement with what was asked for is evidence too, so it needs less
@@ -89,11 +97,19 @@ def foreign_spans(text: str, detector: Detector, wanted: str, prompt: str = "") 
     spans = []
     if "Latn" not in languages.scripts(wanted) or _NOT_LATIN.search(text) or regex.search(r"\p{Greek}{3}", text):
         spans = [m.span() for m in _foreign_run(wanted).finditer(text) if _is_intrusion(m[0], prompt)]
-    pieces = list(prose.sentences(text))
-    if len(pieces) > 1:
-        foreign = [(a, b) for a, b in pieces if _is_foreign(text[a:b], detector, wanted)]
-        spans = foreign + [(a, b) for a, b in spans if not any(start <= a and b <= end for start, end in foreign)]
-    return sorted(spans)
+    pieces, foreign = list(prose.sentences(text)), []
+    for start, end in pieces:
+        if len(pieces) > 1 and _is_foreign(text[start:end], detector, wanted):
+            foreign.append((start, end))
+        else:
+            clauses = (
+                m for m in _CLAUSE.finditer(text, start, end) if m.span() != (start, end) and m[0].count(" ") >= 5
+            )
+            foreign += [m.span() for m in clauses if _is_foreign(m[0], detector, wanted, least=0.9)]
+    covered = bytearray(len(text))
+    for start, end in foreign:
+        covered[start:end] = b"\1" * (end - start)
+    return sorted(foreign + [(start, end) for start, end in spans if not covered[start]])
 
 
 def _is_intrusion(run: str, prompt: str) -> bool:
@@ -105,10 +121,17 @@ def _is_intrusion(run: str, prompt: str) -> bool:
     words = [word for word in WORD.findall(run) if word.islower() and word not in _PARTICLES | _SYMBOLS]
     words = [word for word in words if word not in prompt.casefold()]
     named = any(character.isupper() for character in run)
-    return sum(len(word) > 1 for word in words) >= 3 or (not named and any(len(word) >= 5 for word in words))
+    return sum(len(word) > 1 for word in words) >= 3 or (not named and any(map(_is_common, words)))
 
 
-def _is_foreign(sentence: str, detector: Detector, wanted: str) -> bool:
+def _is_common(word: str) -> bool:
+    """An everyday word of a major Latin-script language, as `important` is and `numpy` is not."""
+    return len(word) >= 4 and any(
+        wordfreq.zipf_frequency(word, tag, "small") >= least for tag, least in _EVERYDAY.items()
+    )
+
+
+def _is_foreign(sentence: str, detector: Detector, wanted: str, least: float = 0.0) -> bool:
     words = size(sentence)
     if words < 3 or (_is_names(sentence) and not _NOT_LATIN.search(sentence) and words < 9):
         return False
@@ -117,8 +140,8 @@ def _is_foreign(sentence: str, detector: Detector, wanted: str) -> bool:
         return False
     if (wanted, best) == ("ja", "zh"):  # headings and names may be all kanji
         return words >= 6
-    needed = (0.8 if words < 5 else 0.5) if best == "en" else 0.95 if words < 6 else 0.8
-    if found[best] < needed or found.get(wanted, 0.0) >= 0.1:
+    needed = (0.8 if words < 5 else 0.5) if best == "en" else 0.95 if words < 6 else 0.8 if words < 9 else 0.65
+    if found[best] < max(needed, least) or found.get(wanted, 0.0) >= 0.1:
         return False
     # Names pull a detector toward their own language, so the ordinary words must be foreign too.
     ordinary = " ".join(word for word in WORD.findall(sentence) if not word[0].isupper())

@@ -59,4 +59,5 @@ def verdict(
         return detected, "wrong_language", [(len(said) - len(said.lstrip()), len(said.rstrip()))]
     if spans := language.foreign_spans(own, detector, wanted, prompt):
         return detected, "mixed", spans
+    passes &= own.rstrip("\ufffd ").count("\ufffd") < 2  # broken bytes; the token limit may cut the last character
     return detected, "ok" if passes else "undetermined", []

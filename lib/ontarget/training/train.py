@@ -161,8 +161,6 @@ def _trainer(
         seed=recipe.seed,
         bf16=precision == "bf16",
         fp16=precision == "fp16",
-        gradient_checkpointing=recipe.gradient_checkpointing,
-        gradient_checkpointing_kwargs={"use_reentrant": False},
         save_steps=recipe.save_every,
         save_total_limit=2,
         logging_steps=1,
@@ -174,6 +172,9 @@ def _trainer(
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # one process uses one GPU, never DataParallel
     network = model.weights.fresh().network
+    if recipe.gradient_checkpointing:
+        # Newer transformers renamed this. Both default to the non-reentrant kind, which DDP and LoRA need.
+        (getattr(network, "activation_checkpointing_enable", None) or network.gradient_checkpointing_enable)()
     set_seed(recipe.seed)
     lora = LoraConfig(
         r=recipe.rank,

@@ -1,0 +1,121 @@
+"""Decoding as docs/methods.md defines it: one row at a time, no cache, no batch, nothing shared."""
+
+import math
+
+import torch
+
+import ontarget as ot
+from ontarget.decoding.search import uniform
+from ontarget.methods.script_boost import script_tokens
+from ontarget.networks import blocks
+
+
+@torch.no_grad()
+def logp(model, tokens, shifts=()):
+    def add(vector):
+        return lambda _m, _i, out: (out[0] + vector, *out[1:]) if isinstance(out, tuple) else out + vector
+
+    hooks = [blocks(model.network)[layer].register_forward_hook(add(vector)) for layer, vector in shifts]
+    logits = model.network(input_ids=torch.tensor([list(tokens)]), use_cache=False).logits[0, -1]
+    for hook in hooks:
+        hook.remove()
+    return logits.double().log_softmax(-1)
+
+
+@torch.no_grad()
+def steering_vector(model, method, language):
+    def mean(tag):
+        states = []
+        keep = lambda _m, _i, out: states.append((out[0] if isinstance(out, tuple) else out)[0, 1:])  # noqa: E731
+        with blocks(model.network)[method.layer].register_forward_hook(keep):
+            for text in method.sentences.loc[method.sentences["language"] == tag, "prompt"]:
+                model.network(**model.tokenizer(text, return_tensors="pt", return_token_type_ids=False))
+        return torch.cat(states).mean(0)
+
+    return method.strength * (mean(language) - mean("en"))
+
+
+def scorer(model, row, method):
+    """A function from the answer so far to the next token's scores."""
+    language, parts = row["language"].item(), method.parts
+    contexts = [
+        dict(ot.preview(model, row, part.under(method.style))[["stream", "token_ids"]].values) for part in parts
+    ]
+    shifts = [(part.layer, steering_vector(model, part, language)) for part in parts if isinstance(part, ot.Steer)]
+
+    def score(y):
+        p = logp(model, contexts[0]["model"] + y, shifts)
+        total = p.clone()
+        for part, context in zip(parts, contexts):
+            if isinstance(part, ot.AntiLM):
+                total -= part.gamma ** (len(y) + 1) * logp(model, context["context"])
+            elif isinstance(part, ot.PMI):
+                total -= part.alpha * logp(model, context["context"] + y)
+            elif isinstance(part, ot.LCD) and language != "en":
+                total += (p.exp() - part.weight * logp(model, context["negative"] + y).exp()).clamp(min=0).log() - p
+            elif isinstance(part, ot.ScriptBoost):
+                outside = sorted(set(range(len(p))) - set(script_tokens(model, language)))
+                total[outside] -= part.bonus
+            elif isinstance(part, ot.PED):
+                base, ours = logp(model.base, context["base"] + y).exp()[: len(p)], sorted(model.stop_ids)
+                stops = sorted(model.stop_ids | model.base.stop_ids)
+                mass = base[stops].sum()
+                base[stops] = 0
+                base[ours] = mass
+                if part.let_stop and int(p.argmax()) in ours:
+                    base[[token for token in range(len(p)) if token not in ours]] = 0
+                else:
+                    base[base < part.alpha * base.max()] = 0
+                total += base.log()
+        return total
+
+    return score
+
+
+def decode(model, row, method, limit, beams=1, temperature=0.0, top_p=1.0, seed=0):
+    """The answer's text, and how it finished."""
+    score = scorer(model, row, method)
+    stops = ot.preview(model, row, method)["stops"][0][len(model.stop_ids) : -1]
+
+    def text(y):
+        return model.tokenizer.decode([token for token in y if token not in model.stop_ids], skip_special_tokens=True)
+
+    def stopped(y):
+        return y[-1] in model.stop_ids or any(stop in text(y) for stop in stops)
+
+    live, finished, width = [(0.0, [])], [], beams * max(2, 1 + len(model.stop_ids)) if beams > 1 else 1
+    while live and len(finished) < beams:
+        candidates = []
+        for total, y in live:
+            scores = score(y)
+            tokens = (
+                [_draw(scores, temperature, top_p, uniform(seed, row["id"].item(), len(y) + 1))]
+                if temperature
+                else None
+            )
+            for token in tokens or scores.topk(width).indices.tolist():
+                if scores[token] > -math.inf:
+                    candidates.append((total + float(scores[token]), [*y, token]))
+        live = []
+        for rank, (total, y) in enumerate(sorted(candidates, reverse=True)[:width]):
+            if not stopped(y) and len(y) < limit:
+                live.append((total, y))
+            elif rank < beams:
+                finished.append((total / len(y), y))
+        live = live[:beams]
+    y = max(finished)[1]
+    answer = text(y)
+    for stop in stops:
+        answer = answer.split(stop)[0]
+    return answer.strip(), "stop" if stopped(y) else "length"
+
+
+def _draw(scores, temperature, top_p, u):
+    p, mass = (scores / temperature).softmax(-1).tolist(), 0.0
+    for token in sorted(range(len(p)), key=lambda token: -p[token]):
+        p[token], mass = (p[token] if mass < top_p else 0.0), mass + p[token]
+    wanted, running = u * sum(p), 0.0
+    for token, probability in enumerate(p):
+        running += probability
+        if running >= wanted:
+            return token

@@ -1,0 +1,79 @@
+"""Probes, representations and multiple choice against plain forward passes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+
+import ontarget as ot
+from ontarget.analysis.multiple_choice import question
+
+ITEMS = pd.DataFrame(
+    [
+        {"id": n, "language": "fr", "task": task, "prompt": f"Question {n} ?", "options": options, "label": n % 3}
+        for n, (task, options) in enumerate(
+            [("m_arc", ["le chat noir", "le chat", "non"]), ("m_mmlu", ["un", "deux", "trois", "quatre", "cinq"])] * 2
+        )
+    ]
+)
+
+
+@torch.no_grad()
+def logps(model, context, continuation):
+    logp = model.network(torch.tensor([[*context, *continuation]])).logits[0, len(context) - 1 : -1].log_softmax(-1)
+    return logp[range(len(continuation)), continuation]
+
+
+@pytest.mark.parametrize("kind", tiny.SIX)
+def test_padding_changes_no_representation(pair, kind):
+    model, prompts = pair(kind), ot.dataset("instructions", languages="fr,zh", limit=4)
+    points = ot.representations(model, prompts, layer=1)
+    for ids, state in zip(ot.preview(model, prompts, ot.Vanilla())["token_ids"], points["state"]):
+        alone = model.network(torch.tensor([ids]), output_hidden_states=True).hidden_states[1][0, -1]
+        assert np.allclose(state, alone.detach(), atol=1e-4)
+    assert points["x"].equals(ot.representations(model, prompts, layer=1)["x"])
+
+
+def test_the_probe_never_trains_on_the_question_it_is_asked(model, monkeypatch):
+    """States that tell each question's language only to someone who has seen that question."""
+    prompts = pd.concat([ot.dataset("instructions", languages="fr,de", limit=10)] * 3).drop(columns="id")
+    states = np.eye(20)[np.tile(np.arange(20), 3)]
+    monkeypatch.setattr("ontarget.analysis.representations.last_states", lambda *_: states)
+    assert ot.representations(model, prompts)["probe"].mean() <= 0.5
+
+
+@pytest.mark.parametrize("kind", tiny.SIX)
+def test_multiple_choice_equals_one_pass_per_option(pair, kind):
+    model = pair(kind)
+    marked = ot.multiple_choice(model, ITEMS[2:], ITEMS[:2], shots=2, seed=None)
+    shots = (
+        "Question: Question 0 ?\nAnswer: le chat noir\n\n"
+        "Question: Question 1 ?\nChoices:\nA. un\nB. deux\nC. trois\nD. quatre\nE. cinq\nAnswer: deux\n\n"
+    )
+    for item in marked.to_dict("records"):
+        context = model.tokenizer(shots + question(item)).input_ids
+        sums = [logps(model, context, list(model.codec.bare(f" {option}"))).sum().item() for option in item["options"]]
+        assert item["loglikelihoods"] == pytest.approx(sums, abs=1e-3)
+        assert item["acc_norm"] == (np.argmax([s / len(o) for s, o in zip(sums, item["options"])]) == item["label"])
+
+
+def test_shots_that_do_not_fit_are_dropped_whole_and_counted(tmp_path):
+    model = ot.load(tiny.build(tmp_path, max_position_embeddings=90))
+    assert ot.multiple_choice(model, ITEMS[:1], ITEMS, shots=3, seed=None)["shots"].item() in (0, 1)
+
+
+def test_probes_equal_a_plain_pass_and_warn_of_collapse(model):
+    rows = ot.dataset("probes", languages="de", limit=3)
+    probes = ot.Probes(parallel=rows, prompts=rows[["prompt", "language"]], every=5, max_new_tokens=3)
+    table = probes(model, 0, 10, pd.DataFrame())
+    contexts = ot.preview(model, rows[["prompt", "language"]], ot.Vanilla())["token_ids"]
+    own, english = (
+        np.mean([logps(model, c, list(model.codec.bare(text))).mean() for c, text in zip(contexts, rows[column])])
+        for column in ("response", "english_response")
+    )
+    values = table.set_index("metric")["value"]
+    assert [values["logp_own"], values["gap"]] == pytest.approx([own, own - english], abs=1e-4)
+    assert {"lcr", "on_target", "english_loss"} <= set(values.index) and probes(model, 3, 10, table) is None
+    with pytest.warns(UserWarning, match="collapsed"):
+        probes(model, 5, 10, table.assign(value=table["value"] + 2))

@@ -1,0 +1,207 @@
+"""Files as people save them, data sets, and downloads from a loopback server."""
+
+import contextlib
+import hashlib
+import io
+import json
+import random
+import tarfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import ontarget as ot
+from ontarget.cli import main
+from ontarget.reading import downloads
+
+CLEAN = pd.DataFrame(
+    {
+        "id": ["007", "2", "3", "4", "5"],
+        "prompt": ["Où ; ça, là ?", 'Dis "oui"', "a\nb", "x", "y"],
+        "answer": ["None", "NA", "", "Déjà vu, très bien", "null"],
+        "language": ["fr", "no", "de", "fr", "zh"],
+    }
+)
+CSV, JSONL = CLEAN.to_csv(index=False), CLEAN.to_json(orient="records", lines=True, force_ascii=False)
+CHAT = [
+    {"id": i, "lang": tag, "messages": [{"role": "user", "content": p}, {"role": "assistant", "content": a}]}
+    for i, p, a, tag in CLEAN.values
+]
+SAVED = {
+    "plain.csv": CSV.encode(),
+    "bom.CSV": CSV.encode("utf-8-sig"),
+    "crlf.csv": CSV.replace("\n", "\r\n").encode(),
+    "western.csv": CLEAN.to_csv(index=False, sep=";").encode("cp1252"),
+    "unicode.txt": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
+    "pipes.csv": CLEAN.to_csv(index=False, sep="|").encode(),
+    "titled.csv": ("My answers, March\n\n" + CSV + ",,,\n\n").encode(),
+    "names.csv": CSV.replace("id,prompt,answer,language", "ID,Question,COMPLETION,Lang").encode(),
+    "bom.jsonl": (JSONL + "\n\n").replace("\n", "\r\n").encode("utf-8-sig"),
+    "wrapped.json": json.dumps({"data": CLEAN.to_dict("records")}, indent=1).encode(),
+    "columns.json": CLEAN.to_json().encode(),
+    "chat.jsonl": "\n".join(map(json.dumps, CHAT)).encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_reads_the_same(tmp_path, name):
+    (tmp_path / name).write_bytes(SAVED[name])
+    assert ot.read_answers(tmp_path / name)[list(CLEAN)].values.tolist() == CLEAN.values.tolist()
+    assert ot.read_prompts(tmp_path / name)["prompt"].tolist() == CLEAN["prompt"].tolist()
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "tsv", "xlsx", "parquet"])
+def test_what_is_written_reads_back_unchanged(tmp_path, suffix):
+    pieces = [
+        "=",
+        "+",
+        "-",
+        "@",
+        "'",
+        '"',
+        "\t",
+        "\r",
+        "\n",
+        "\r\n",
+        " ",
+        ",",
+        "1",
+        "NA",
+        "é",
+        "\u2028",
+        "_x0041_",
+        "\x07",
+        "#N/A",
+    ]
+    rng = random.Random(0)
+    answers = ["".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(400)]
+    frame = pd.DataFrame({"answer": answers, "language": "no", "gamma": 0.3, "token_ids": [[1, 2]] * 400})
+    assert ot.read_answers(ot.write(frame, tmp_path / f"a.{suffix}")).values.tolist() == frame.values.tolist()
+
+
+def test_a_spreadsheet_gets_no_formula(tmp_path):
+    frame = pd.DataFrame({"=x": ["=1+1", "+a", "-a", "@a", " =a", "\t=a"]})
+    assert {cell.data_type for (cell,) in openpyxl.load_workbook(ot.write(frame, tmp_path / "a.xlsx")).active} == {"s"}
+    assert pd.read_csv(ot.write(frame, tmp_path / "a.csv"), header=None)[0].str.startswith("'").all()
+
+
+def test_columns_language_and_aligned_text(tmp_path):
+    (tmp_path / "a.csv").write_text("Frage,Antwort\nWie?,So\n")
+    named = ot.read_answers(tmp_path / "a.csv", columns={"prompt": "Frage", "answer": "antwort"}, language="German")
+    assert named.values.tolist() == [["Wie?", "So", "de"]]
+    (tmp_path / "hyp.fr").write_text("un\u2028deux\n\ntrois\n", "utf-8")
+    (tmp_path / "ref.fr").write_text("a\nb\n")
+    assert ot.read_answers(tmp_path / "hyp.fr", language="fr")["answer"].tolist() == ["un\u2028deux", "", "trois"]
+    with pytest.raises(ot.InputError, match="has 3 lines, but .* has 2"):
+        ot.read_answers(tmp_path / "hyp.fr", language="fr", reference=tmp_path / "ref.fr")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "has no rows"),
+        (b"answer\nOui\n", "no 'language' column"),
+        (b"response,output,language\na,b,fr\n", "Both 'response' and 'output'"),
+        (b"answer,language\nOui, oui,fr\n", "line 2, has 3 cells"),
+        (b'answer,language\n"Oui,fr\nNon,fr\n', "Close the quote"),
+        (b"answer,language\nOui,\n", "Row 1 of the answers"),
+        ("answer,language\nПривет мир,ru\n".encode("cp1251"), "name its encoding"),
+        (b'{"answer": "a", "language": "fr"}\n{"answer"\n', "is not valid JSON"),
+    ],
+)
+def test_a_bad_file_gets_one_clear_line(tmp_path, capsys, content, message):
+    (tmp_path / "a.csv").write_bytes(content)
+    assert main(["score", str(tmp_path / "a.csv")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_the_score_command(tmp_path, capsys):
+    path = ot.write(
+        ot.dataset("instructions", languages="fr,ja", limit=5)
+        .rename(columns={"prompt": "output"})
+        .drop(columns="question"),
+        tmp_path / "a.xlsx",
+    )
+    assert main(["score", str(path), "--out", str(tmp_path / "s.jsonl")]) == 0
+    assert "10 ok" in capsys.readouterr().out and set(ot.read_answers(tmp_path / "s.jsonl")["detected"]) == {"fr", "ja"}
+    assert main(["score", str(path), "--out", str(path)]) == 2
+
+
+def test_built_in_sets():
+    assert ot.dataset("instructions").groupby("language").size().tolist() == [70] * 11
+    dev, test = (ot.dataset("instructions", split=split) for split in ("dev", "test"))
+    assert len(dev) + len(test) == 770 and not set(dev["question"]) & set(test["question"])
+    assert ot.sample(test, 5)["question"].nunique() == 5 and len(ot.dataset("sentences", split="dev")) == 180
+
+
+def test_public_sets(data_dir):
+    def load(name, **options):
+        return ot.dataset(name, data_dir=data_dir, **options)
+
+    assert load("vicuna").groupby("language").size().tolist() == [70] * 9
+    old, new = (load(name, languages="zho_Hans") for name in ("flores", "flores200"))
+    assert len(old) == len(new) == 1012 and old["source_text"][0] == new["source_text"][0]
+    assert load("lcb", languages="fr").groupby("task").size().to_dict() == {"crosslingual": 897, "monolingual": 300}
+    assert load("alpaca", languages="en,de,zh").groupby("language").size().to_dict() == {
+        "de": 8000,
+        "en": 6382,
+        "zh": 3000,
+    }
+    arc = load("m_arc", languages="fr")
+    assert set(arc["options"].map(len)) == {3, 4, 5} and (arc["label"] < arc["options"].map(len)).all()
+
+
+def test_offline_says_which_file_goes_where(tmp_path):
+    with pytest.raises(
+        ot.InputError, match=f"save it as {tmp_path}/vicuna80/MultilingualSIFT/questions/questions_French"
+    ):
+        ot.dataset("vicuna", languages="fr", data_dir=tmp_path)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        member = tarfile.TarInfo("./set/a.txt")
+        member.size = 2
+        tar.addfile(member, io.BytesIO(b"hi"))
+    body, asked = archive.getvalue(), []
+
+    class Files(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            time.sleep(1 if self.path == "/slow" else 0)
+            with contextlib.suppress(OSError):
+                self.send_response(404 if self.path == "/missing" else 200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write({"/cut": body[:20], "/wrong": body[::-1]}.get(self.path, body))
+
+    monkeypatch.delenv("ONTARGET_OFFLINE")
+    monkeypatch.setattr(downloads, "TIMEOUT", 0.5)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as running:
+        threading.Thread(target=running.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{running.server_port}", hashlib.sha256(body).hexdigest(), asked
+        running.shutdown()
+
+
+def test_a_download_happens_once(server):
+    address, checksum, asked = server
+    for _ in range(2):
+        assert (
+            downloads.fetch(downloads.Source("x/set", f"{address}/ok", checksum, "x"), None) / "a.txt"
+        ).read_text() == "hi"
+    assert asked == ["/ok"]
+
+
+@pytest.mark.parametrize("fault", ["cut", "wrong", "missing", "slow"])
+def test_a_broken_download_leaves_nothing(server, tmp_path, fault):
+    address, checksum, _ = server
+    with pytest.raises(ot.InputError, match="Could not download"):
+        downloads.fetch(downloads.Source("x/a.bin", f"{address}/{fault}", checksum if fault == "wrong" else None), None)
+    assert not list((tmp_path / "cache").iterdir())

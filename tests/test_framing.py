@@ -1,0 +1,100 @@
+"""The papers' prompt strings, to the letter."""
+
+import pandas as pd
+import pytest
+
+import ontarget as ot
+from ontarget.decoding.jobs import plan
+from ontarget.framing import INSTRUCTION_STYLES, TRANSLATION_STYLES
+from ontarget.languages import tag
+from ontarget.phrases import Phrases
+
+ASK = pd.DataFrame({"prompt": ["Ça va ?"], "language": "fr", "topic": "santé"})
+ALL = "en fr de sv zh ja ko ar es pt vi ru hi tr it id".split()
+
+
+def translate(source, target, text="X"):
+    return pd.DataFrame({"source_text": [text], "source_language": source, "language": target})
+
+
+def texts(model, prompts, method, **options):
+    return [text.removeprefix("<s>") for text in ot.preview(model, prompts, method, **options)["text"]]
+
+
+def chat(user, start="", system=None):
+    return (f"<turn>system\n{system}<end>\n" if system else "") + f"<turn>user\n{user}<end>\n<turn>assistant\n{start}"
+
+
+SENNRICH = (
+    "You are a machine translation system that translates sentences from English to German. "
+    "You just respond with the translation, without any additional comments."
+)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "style", "text"),
+    [
+        (ASK, "raw", "Ça va ?"),
+        (ASK, "plain", chat("Ça va ?")),
+        (ASK, "SLP", chat("Ça va ?", system="You are a helpful assistant who always speaks in French.")),
+        (ASK, "ELP", chat("Ça va ? Answer in French.")),
+        (ASK, "ELP_out", chat("Ça va ?", "Answer in French:")),
+        (ASK, "TLP", chat("Ça va ? Répondre en français.")),
+        (ASK, "TLP_out", chat("Ça va ?", "Répondre en français:")),
+        (ASK, "{topic}: {prompt} ({language_name})", "santé: Ça va ? (French)"),
+        (ASK, "chat:{prompt} {language_native}", chat("Ça va ? français")),
+        (translate("en", "fr"), "basic", "Translate English to French:\nEnglish: X\nFrench:"),
+        (translate("fr", "en"), "basic", "Traduire du français vers l'anglais:\nfrançais: X\nl'anglais:"),
+        (translate("de", "en"), "basic", "Übersetzen Sie vom Deutschen ins Englische:\nDeutschen: X\nEnglische:"),
+        (translate("pt", "en"), "basic_authors", "Traduzir português para inglês:\nportuguês:X.inglês:"),
+        (translate("fr", "en"), "basic_en", "Translate French to English:\nFrench: X\nEnglish:"),
+        (translate("en", "de"), "chat", chat("X\n\nTranslate to German", "Sure, here's the translation:\n", SENNRICH)),
+    ],
+)
+def test_styles(model, prompts, style, text):
+    assert texts(model, prompts, ot.Vanilla(style=style)) == [text]
+
+
+def test_contrast_contexts(model):
+    assert texts(model, ASK, ot.LCD())[1] == chat("Ça va ?", "Answer in English:")
+    assert texts(model, ASK, ot.PED(style="TLP_out"))[1] == "Ça va ?\nRépondre en français:"
+    assert texts(model, ASK, ot.AntiLM())[1] == "Ça va ?"
+    assert texts(model, translate("en", "fr"), ot.PMI(context="u"))[1] == "Translate English to French:"
+    assert texts(model, translate("fr", "de"), ot.LCD(style="basic_en"))[1].endswith("French: X\nEnglish:")
+    assert len(set(texts(model, ASK, ot.PED(style="raw")))) == 1
+
+
+def test_models_without_a_template_or_a_system_role(pair):
+    assert texts(pair("gpt2"), ASK, ot.Vanilla())[0].endswith(
+        "request.\n\n### Instruction:\nÇa va ?\n\n### Response:\n"
+    )
+    assert "speaks in French.\n\nÇa va ?" in texts(pair("gemma3_text"), ASK, ot.Vanilla(style="SLP"))[0]
+
+
+@pytest.mark.parametrize("language", ALL)
+def test_every_language_has_every_style(model, language):
+    asked = ot.preview(model, ASK.assign(language=language), ot.sweep(ot.Vanilla, style=INSTRUCTION_STYLES))
+    translated = ot.preview(model, translate(language, "ko"), ot.sweep(ot.Vanilla, style=TRANSLATION_STYLES))
+    assert asked["text"].nunique() >= 6 and not translated["text"].str.contains("{", regex=False).any()
+
+
+def test_a_language_of_ones_own(model, tmp_path):
+    (tmp_path / "mine.yaml").write_text("language: no\nanswer_in_out: 'Svar på norsk:'\n", "utf-8")
+    assert texts(model, ASK.assign(language="no"), ot.LCD(), phrases=tmp_path)[0].endswith("Svar på norsk:")
+
+
+@pytest.mark.parametrize("said", [" Bonjour.\n", " Bonjour. English:", " Bonjour.</s>"])
+def test_a_translation_ends_at_a_line_break_or_label(model, said):
+    (job,) = plan(model, translate("en", "fr").assign(id=1), [ot.Vanilla()], 9, Phrases())
+    tokens = model.codec.bare(said)
+    assert [job.stop.reached(tokens[: n + 1]) for n in range(len(tokens))] == [False] * (len(tokens) - 1) + [True]
+    assert job.stop.result(tokens) == {
+        "answer": "Bonjour.",
+        "token_ids": list(model.codec.bare(" Bonjour.")),
+        "finish": "stop",
+    }
+
+
+def test_language_names():
+    given = ["zh-CN", "zho_Hans", "zho_simpl", "deu", "FR", "French", "pt_BR", "arb_Arab", "no", "Deutsch", " ja "]
+    assert [tag(name) for name in given] == "zh zh zh de fr fr pt ar no de ja".split()

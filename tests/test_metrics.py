@@ -1,0 +1,211 @@
+"""Metrics against sacrebleu, scipy, published figures and sums done by hand."""
+
+import io
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pandas as pd
+import pytest
+import sacrebleu
+import sentencepiece
+from scipy import stats
+
+import ontarget as ot
+from ontarget.scoring.judge import read_score
+from ontarget.scoring.metrics import SPM_FILE
+
+GERMAN, ENGLISH = "Die Kinder spielen heute im großen Garten.", "The children are playing in the big garden today."
+
+
+def verdicts(**methods):
+    rows = [(name, i, "fr", "ok" if ok else "echo") for name, oks in methods.items() for i, ok in enumerate(oks)]
+    return pd.DataFrame(rows, columns=["method", "question", "language", "verdict"])
+
+
+def values(scored, metrics, **options):
+    return ot.summarize(scored, metrics=metrics, **options)["value"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("language", "tokeniser"), [("de", "13a"), ("zh", "zh"), ("ja", "ja-mecab"), ("ko", "ko-mecab")]
+)
+def test_bleu_and_chrf_equal_sacrebleu(language, tokeniser):
+    references = ot.dataset("instructions", languages=language, limit=20)["prompt"].tolist()
+    answers = [text[: len(text) * 3 // 4] if i else "" for i, text in enumerate(references)]
+    summary = ot.summarize(
+        pd.DataFrame({"answer": answers, "reference": references, "language": language}), metrics=["bleu", "chrf"]
+    )
+    theirs = [
+        sacrebleu.corpus_bleu(answers, [references], tokenize=tokeniser),
+        sacrebleu.corpus_chrf(answers, [references]),
+    ]
+    assert summary["value"].tolist() == pytest.approx([score.score for score in theirs])
+    assert f"tok:{tokeniser}" in summary["signature"][0] and (summary["low"] < summary["value"]).all()
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "figures"), [("de", "deu", [94.2, 20.38, 49.97]), ("fr", "fra", [97.2, 31.46, 58.28])]
+)
+def test_published_llama_translations(data_dir, language, code, figures):
+    reference = data_dir / "flores" / "flores101_dataset" / "devtest" / f"{code}.devtest"
+    answers = ot.read_answers(
+        data_dir / "llama2-translations" / f"Llama-2-7b-chat-0shot-baseline.{language}",
+        language=language,
+        reference=reference,
+    )
+    lcr, bleu, chrf = values(ot.score(answers, detector="langdetect"), ["lcr", "bleu", "chrf"])
+    assert [round(100 * lcr, 1), round(bleu, 2), round(chrf, 2)] == figures
+
+
+def test_lpr_and_wpr_equal_the_benchmarks_own(data_dir):
+    answers = pd.concat(map(ot.read_answers, (data_dir / "lcb" / "outputs").glob("*.csv")))
+    keys = ["model", "task", "language"]
+    expected = pd.read_csv(data_dir.parent / "cases" / "lcb_expected.csv").set_index(keys).sort_index()
+    ours = ot.confusion_rates(answers, data_dir=data_dir).set_index(keys).sort_index()
+    pd.testing.assert_frame_equal(ours[["lpr", "wpr"]], expected, atol=1e-3, rtol=0, check_index_type=False)
+
+
+def test_lpr_and_wpr_by_hand():
+    russian = "Сегодня вечером мы пойдём гулять в парк"
+    texts = [russian, f"{russian} today", f"{russian}\n{ENGLISH}", "Да", f"{russian}\nQ: {ENGLISH}"]
+    row = ot.confusion_rates(pd.DataFrame({"answer": texts, "language": "ru"}), words=["today"]).iloc[0]
+    assert row[["lpr", "wpr", "n", "n_lpr", "n_wpr"]].tolist() == [3 / 4, 2 / 3, 5, 4, 3]
+
+
+def test_spbleu_is_never_substituted(tmp_path):
+    rows = pd.DataFrame({"answer": [GERMAN], "reference": GERMAN, "language": "de"})
+    with pytest.raises(ot.InputError, match=f"spBLEU needs.*save it as {tmp_path / SPM_FILE}"):
+        values(rows, "spbleu", data_dir=tmp_path)
+    (tmp_path / "spm").mkdir()
+    (tmp_path / SPM_FILE).write_text("<html>")
+    with pytest.raises(ot.InputError, match="cannot read"):
+        values(rows, "spbleu", data_dir=tmp_path)
+
+
+def test_spbleu_is_bleu_over_the_models_pieces(tmp_path, monkeypatch):
+    texts, trained = ot.dataset("instructions", languages="de")["prompt"].tolist(), io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts), model_writer=trained, vocab_size=200, minloglevel=2
+    )
+    (tmp_path / "spm").mkdir()
+    (tmp_path / SPM_FILE).write_bytes(trained.getvalue())
+    rows = pd.DataFrame({"answer": [text[5:-9] for text in texts], "reference": texts, "language": "de"})
+    with pytest.raises(ot.InputError, match="256,000 pieces"):
+        values(rows, "spbleu", data_dir=tmp_path)
+    monkeypatch.setattr(sentencepiece.SentencePieceProcessor, "get_piece_size", lambda _: 256_000)
+    split = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue())
+    answers, references = ([" ".join(split.encode(t, out_type=str)) for t in rows[c]] for c in ("answer", "reference"))
+    assert values(rows, "spbleu", data_dir=tmp_path) == pytest.approx(
+        [sacrebleu.corpus_bleu(answers, [references], tokenize="none").score]
+    )
+
+
+def test_failures_and_changes_by_hand():
+    worse = "Die Kinder spielen morgen nicht."
+    answers = [GERMAN, worse, GERMAN, "", GERMAN, GERMAN, GERMAN, worse, GERMAN, ENGLISH]
+    rows = pd.DataFrame({"answer": answers, "method": ["Vanilla"] * 5 + ["New"] * 5, "id": [*range(5)] * 2})
+    scored = ot.score(rows.assign(language="de", source_language="en", source_text=ENGLISH, reference=GERMAN))
+    assert values(scored, ["failure", "reg", "ceiling"]) == [0.2, 0.2, 0.2, 0, 1, 1]
+    changes = ot.summarize(scored, metrics=["better", "equal", "worse"], baseline="Vanilla").query("method == 'New'")
+    assert changes["value"].tolist() == [1 / 3] * 3 and set(changes["n"]) == {3}
+
+
+def test_missing_entities_with_the_default_model_and_a_function():
+    source, reference = "Angela Merkel flew from London to Paris.", "Angela Merkel a volé de Londres à Paris."
+    rows = pd.DataFrame(
+        {"answer": [reference, "Angela Merkel a volé.", "", "Oui."], "language": "fr", "source_language": "en"}
+    )
+    rows = rows.assign(source_text=[source] * 3 + ["It rains."], reference=[reference] * 3 + ["Il pleut."])
+    for options in ({}, {"finder": lambda text: [n for n in ("Angela Merkel", "London", "Paris") if n in text]}):
+        assert ot.summarize(ot.entities(rows, **options), metrics="mer")[["value", "n"]].values.tolist() == [[0.5, 3]]
+
+
+def test_intervals_resample_questions_and_never_claim_certainty():
+    one = verdicts(a=np.random.default_rng(0).random(200) < 0.3)
+    copies = pd.concat(one.assign(language=language) for language in ("fr", "de", "es", "pt"))
+    alone, together = (ot.summarize(rows, metrics="on_target", by="method").iloc[0] for rows in (one, copies))
+    exact = stats.binomtest(int((one["verdict"] == "ok").sum()), 200).proportion_ci(method="wilson")
+    assert [alone.low, alone.high] == [together.low, together.high] == pytest.approx(list(exact), abs=0.012)
+    assert ot.summarize(verdicts(a=[1] * 10), metrics="on_target")["low"].item() == pytest.approx(0.722, abs=1e-3)
+
+
+def test_the_paired_test_equals_the_sign_test_and_identical_systems_give_1():
+    base = [0] * 9 + [1] * 21
+    scored = verdicts(Vanilla=base, same=base, other=[1] * 9 + [0] * 2 + [1] * 19).sample(frac=1, random_state=0)
+    p = ot.summarize(scored, metrics="on_target", baseline=ot.Vanilla(), resamples=20_000).set_index("method")["p"]
+    assert p["same"] == 1 and p["other"] == pytest.approx(stats.binomtest(9, 11).pvalue, abs=0.006)
+
+
+def test_averages_are_unweighted_with_english_apart_and_models_are_not_pooled():
+    scored = pd.concat(
+        [verdicts(a=[1] * 9), verdicts(a=[0]).assign(language="de"), verdicts(a=[1]).assign(language="en")]
+    )
+    assert values(scored, "on_target", average=True) == [1, 0, 1, 0.5]
+    with pytest.warns(UserWarning, match="leave out 1 English"):
+        assert values(scored, "on_target", by="method") == [0.5]
+    assert len(values(pd.concat([scored.assign(model="x"), scored.assign(model=None)]), "on_target")) == 6
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("2", 2),
+        ("Score: 3/3", 3),
+        ("**1**\nBecause", 1),
+        ('{"score": 0}', 0),
+        ("10", None),
+        ("2.5", None),
+        ("1 or 2", None),
+        ("", None),
+    ],
+)
+def test_judge_replies(reply, score):
+    assert read_score(reply) == score or (score is None and np.isnan(read_score(reply)))
+
+
+def test_the_judge_retries_caches_and_keeps_no_key(tmp_path, monkeypatch):
+    asked = []
+
+    class Endpoint(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(text := self.rfile.read(int(self.headers["Content-Length"])).decode())
+            body = json.dumps(
+                {"choices": [{"message": {"content": "2" if "Kinder" in text else "Hard to say."}}]}
+            ).encode()
+            self.send_response(503 if len(asked) == 1 else 200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    answers = [GERMAN, GERMAN, ENGLISH, "Das weiß ich leider wirklich nicht."]
+    scored = ot.score(pd.DataFrame({"prompt": "Was nun?", "answer": answers, "language": "de"}))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for calls in (3, 4):  # the second time, only the unreadable reply is asked for again
+            with pytest.warns(UserWarning, match="1 of 4 judge replies"):
+                graded = ot.judge(
+                    scored, model="m", base_url=f"http://127.0.0.1:{server.server_port}/v1", cache_dir=tmp_path
+                )
+            assert len(asked) == calls
+        server.shutdown()
+    assert ot.summarize(graded, metrics="judge")[["value", "n"]].values.tolist() == [[pytest.approx(400 / 3), 3]]
+    assert not [path for path in tmp_path.rglob("*.json") if "secret" in path.read_text()]
+
+
+def test_comet_keeps_rows_aligned(tmp_path):
+    program = tmp_path / "comet-score"
+    program.write_text(
+        f"#!{sys.executable}\nimport json, sys\narg = lambda flag: sys.argv[sys.argv.index(flag) + 1]\n"
+        "json.dump({'t': [{'COMET': len(line.strip()) / 10} for line in open(arg('-t'))]}, open(arg('--to_json'), 'w'))\n"
+    )
+    program.chmod(0o755)
+    rows = pd.DataFrame(
+        {"answer": ["a\nb", "", "a\nb", "abcd"], "source_text": "x", "reference": "y", "language": "fr"}
+    )
+    assert ot.comet(rows, program=program)["comet"].tolist() == [0.3, 0, 0.3, 0.4]
+    with pytest.raises(ot.InputError, match="pip install unbabel-comet"):
+        ot.comet(rows, program=tmp_path / "missing")

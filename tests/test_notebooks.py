@@ -1,0 +1,195 @@
+"""Every notebook through papermill: `smoke` on real models, `gpu` and `paper` with tiny ones put in."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import tiny
+import yaml
+from conftest import ROOT
+
+import ontarget as ot
+from ontarget.cli import main
+from ontarget.notebook import parameters, saved
+from ontarget.resources import NOTEBOOKS
+
+WRITES = {
+    "tour": ["instructions.tex", "gamma_sweep.pdf"],
+    "score_answers": ["by_language.md", "verdicts.png"],
+    "ped_sweep": ["instructions.tex", "translation.tex", "alpha_sweep.pdf", "heatmap.pdf", "gain_against_harm.pdf"],
+    "antilm_sweep": ["failure.tex", "reg.tex", "better_equal_worse.tex", "gamma_sweep.pdf", "failures.pdf"],
+    "train_pip": ["figure_2_lcr.pdf", "figure_3_logp.pdf", "figure_4_lcr.pdf", "figure_5_gap.pdf", "answers.tex"],
+    "representations": ["figure_6_representations.pdf"],
+    "compare_methods": ["comparison.tex", "gain_against_harm.pdf"],
+    "paper_tables": ["across_runs.tex", "published_antilm_2_translation.tex"],
+}
+PRESETS = sorted(NOTEBOOKS.glob("presets/*/*.yaml"))
+
+
+def cells(name):
+    return json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
+
+
+def schema(name):
+    source = next("".join(cell["source"]) for cell in cells(name) if "parameters" in cell["metadata"].get("tags", []))
+    return {key: eval(kind, vars(parameters)) for key, kind in parameters.declared(source).items()}
+
+
+def check_output(name, folder):
+    for file in (folder / "out" / "figures" / file for file in WRITES[name]):
+        assert file.stat().st_size > 100 and pd.read_csv(file.with_suffix(".csv")).select_dtypes("number").notna().any(
+            axis=None
+        )
+    assert {path.name for path in folder.iterdir()} <= {"out", "cache"}  # all that it writes is under output_dir
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_smoke(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", name, "--preset", "smoke", "-p", "output_dir", "out"]) == 0
+    check_output(name, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [p for p in PRESETS if p.parent.name in ("gpu", "paper", "paper_bloom")],
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_large_presets_with_a_tiny_model(preset, folders, data_dir, tmp_path, tmp_path_factory, monkeypatch):
+    """The models, the sizes, and the metrics that need a download or a key are replaced; the rest is the preset's."""
+    name, given = preset.stem, yaml.safe_load(preset.read_text())
+    kind = {"gpu": "qwen3", "paper": "llama", "paper_bloom": "bloom"}[preset.parent.name]
+    tuned, base = map(str, folders(kind))
+    small = {
+        "model": base if name == "train_pip" else tuned,
+        "base": base,
+        "max_new_tokens": 2,
+        "max_steps": 1,
+        "shots": 1,
+    }
+    small |= {"models": {"base": base, "chat": tuned} if name == "representations" else [base], "size": 3}
+    small |= {key: 1 for key in schema(name) if key.endswith("_size") and "batch" not in key}
+    small |= {
+        "sources": [str(saved.EXAMPLE)],
+        "understanding_languages": ["fr"],
+        "understanding": given.get("understanding", [])[:1],
+    }
+    small |= {key: given[key][:2] for key in ("languages", "translation_languages", "directions") if key in given}
+    for key in {"metrics", "translation_metrics"} & set(given):
+        small[key] = [metric for metric in given[key] if metric not in ("judge", "comet", "spbleu", "mer")]
+    if name == "train_pip":
+        rows = ot.write(
+            ot.dataset("alpaca", limit=40, data_dir=data_dir), tmp_path_factory.mktemp("rows") / "rows.jsonl"
+        )
+        small |= {"data": str(rows), "auxiliary_data": "training"}
+    options = {key: value for key, value in small.items() if key in schema(name)} | {
+        "data_dir": str(data_dir),
+        "output_dir": "out",
+    }
+    flags = [
+        part
+        for key, value in options.items()
+        for part in ("-p", key, value if isinstance(value, str) else json.dumps(value))
+    ]
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", name, "--preset", preset.parent.name, *flags]) == 0
+    check_output(name, tmp_path)
+
+
+def test_presets_are_complete_and_valid_and_notebooks_have_no_outputs():
+    assert {(p.parent.name, p.stem) for p in PRESETS} >= {
+        (p, n) for p in ("smoke", "laptop", "gpu", "paper") for n in WRITES
+    }
+    for preset in PRESETS:
+        for key, value in yaml.safe_load(preset.read_text()).items():
+            parameters.convert(key, value, schema(preset.stem)[key])
+    assert not [cell for name in WRITES for cell in cells(name) if cell.get("outputs") or cell.get("execution_count")]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "meant"),
+    [
+        ("1e-2", parameters.Fraction, 0.01),
+        ("fr,de", list[parameters.Language], ["fr", "de"]),
+        ("[0.1, 3e-1]", list[float], [0.1, 0.3]),
+        (0.3, list[float], [0.3]),
+        ("false", bool, False),
+        ("no", bool, False),
+        (False, parameters.Language | None, "no"),
+        ("[no, FR]", list[parameters.Language], ["no", "fr"]),
+        ("None", parameters.Count | None, None),
+        ("{answer: Antwort}", dict[str, str], {"answer": "Antwort"}),
+        ("{prompt}, please", list[parameters.Style], ["{prompt}, please"]),
+    ],
+)
+def test_parameters_mean_what_the_user_meant(value, kind, meant):
+    assert parameters.convert("x", value, kind) == meant
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-p", "gamas", "0.1"], "Did you mean 'gammas'"),
+        (["-p", "gammas", "0.1,7"], "gammas cannot be"),
+        (["-p", "detector", "fastext"], "Did you mean 'fasttext'"),
+    ],
+)
+def test_plain_papermill_refuses_a_bad_parameter(tmp_path, flags, message):
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        NOTEBOOKS / "tour.ipynb",
+        "out.ipynb",
+        "-f",
+        NOTEBOOKS / "presets/smoke/tour.yaml",
+    ]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    ran = subprocess.run(
+        [*command, *flags], cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PATH": path}
+    )
+    assert ran.returncode and message in ran.stderr and not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "tuor"], "Did you mean 'tour'"),
+        (["run", "tour", "--preset", "smok"], "Did you mean 'smoke'"),
+        (["run", "tour", "-p", "modle", "x"], "Did you mean 'model'"),
+        (["run", "score_answers", "-p", "answers_file", "nothing.csv"], "was not found"),
+    ],
+)
+def test_a_failed_run_exits_non_zero_with_one_line(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+
+    def call(code):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        return subprocess.run(
+            [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert call("from ontarget.resources import DATA; print(DATA)").stdout.startswith(str(tmp_path))
+    verb = "from ontarget.cli import main; exit(main({}))".format
+    assert call(verb(["init", "mine"])).returncode == 0
+    assert len(list(tmp_path.glob("mine/presets/*/*.yaml"))) == len(PRESETS)
+    assert call(verb(["run", "mine/score_answers.ipynb", "--preset", "smoke"])).returncode == 0
+    (tmp_path / "mine" / "tour.ipynb").write_text("my work")
+    assert (
+        "differs" in call(verb(["init", "mine"])).stderr and (tmp_path / "mine" / "tour.ipynb").read_text() == "my work"
+    )

@@ -1,0 +1,180 @@
+"""Run folders, and several processes."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import psutil
+import pytest
+import tiny
+from conftest import ROOT
+from test_decoding import results, run
+
+import ontarget as ot
+from ontarget import store
+
+SWEEP = ot.sweep(ot.AntiLM, gamma=[0.2, 0.8])
+
+
+def computed(answers):
+    return answers.attrs["tokens"]["computed"]
+
+
+def saved(folder):
+    return sum(path.read_bytes().count(b"\n") for path in folder.glob("*.jsonl"))
+
+
+def test_only_what_is_missing_is_computed(model, sentences, tmp_path):
+    run(model, sentences[:2], SWEEP, run_dir=tmp_path)
+    more = [*SWEEP, ot.AntiLM(0.5)]
+    assert results(run(model, sentences, more, run_dir=tmp_path)) == results(run(model, sentences, more))
+    again = run(fresh := ot.load(model.name), sentences[::-1], more, run_dir=tmp_path, batch_size=1)
+    assert saved(tmp_path) == 12 and not computed(again) and "network" not in vars(fresh.weights)
+    made = json.loads(next(tmp_path.glob("answers-*.json")).read_text())
+    assert made["weights"].startswith("sha256:") and {"dtype", "seed", "libraries"} <= set(made)
+
+
+def test_no_change_reuses_an_old_row(sentences, tmp_path):
+    folder, runs = tiny.build(tmp_path / "model"), tmp_path / "run"
+
+    def again(prompts=sentences[:1], method=SWEEP[0], dtype="auto", **options):
+        return computed(run(ot.load(folder, dtype=dtype), prompts, method, run_dir=runs, **options))
+
+    assert again() and not again()
+    assert (
+        again(dtype="bfloat16") and again(max_new_tokens=7) and again(num_beams=2) and again(method=ot.AntiLM(0.2, "u"))
+    )
+    assert again(temperature=1) and again(temperature=1, seed=1) and again(sentences[:1].assign(source_text="Oui."))
+    (folder / "generation_config.json").write_text('{"eos_token_id": [1, 9]}')
+    assert again()
+    stale = ot.load(folder)
+    tiny.build(folder, seed=7)
+    assert again()
+    with pytest.raises(ot.InputError, match="changed after ot.load"):
+        run(stale, sentences, SWEEP, run_dir=runs)
+
+
+def test_read_run_gives_what_was_last_asked_for(model, sentences, tmp_path):
+    first = run(model, sentences, SWEEP, run_dir=tmp_path)
+    run(model, sentences, SWEEP, run_dir=tmp_path, max_new_tokens=2)
+    assert not computed(run(model, sentences.assign(reference="new"), SWEEP, run_dir=tmp_path))
+    stored = ot.read_run(tmp_path)
+    assert set(stored["reference"]) == {"new"} and sorted(results(stored)) == sorted(results(first))
+
+
+def test_a_users_method_is_reused_only_under_its_own_version(model, sentences, tmp_path):
+    def again(**attributes):
+        mine = dataclass(frozen=True)(type("Mine", (ot.AntiLM,), attributes))
+        return computed(run(model, sentences, mine(), run_dir=tmp_path))
+
+    assert again() and again() and again(version="a") and not again(version="a") and again(version="b")
+
+
+def test_a_torn_record_is_redone(model, sentences, tmp_path):
+    whole = results(run(model, sentences, SWEEP, run_dir=tmp_path))
+    path = next(tmp_path.glob("*.jsonl"))
+    path.write_bytes(path.read_bytes()[:-30])
+    assert results(run(model, sentences, SWEEP, run_dir=tmp_path)) == whole and saved(tmp_path) == 8
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_a_clear_error(model, sentences, tmp_path, monkeypatch):
+    append = store.RunFolder.append
+
+    def then_full(folder, rows):
+        append(folder, rows)
+        folder._file.close()
+        folder._file = open("/dev/full", "wb")  # noqa: SIM115
+
+    with monkeypatch.context() as patch, pytest.raises(ot.InputError, match=os.strerror(errno.ENOSPC)):
+        patch.setattr(store.RunFolder, "append", then_full)
+        run(model, sentences, SWEEP, run_dir=tmp_path, batch_size=1)
+    assert 0 < len(ot.read_run(tmp_path)) < 8
+    assert results(run(model, sentences, SWEEP, run_dir=tmp_path)) == results(run(model, sentences, SWEEP))
+
+
+def test_a_newer_format_is_refused_by_name(model, sentences, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 99}')
+    with pytest.raises(ot.InputError, match="run format 99"):
+        run(model, sentences, SWEEP, run_dir=tmp_path)
+
+
+def test_format_1_opens_and_is_reused(tmp_path):
+    """Every later version must pass this with the folders as they are."""
+    root = shutil.copytree(ROOT / "tests" / "formats" / "1", tmp_path / "1")
+    stored = ot.read_run(root / "run").sort_values(["id", "method"])
+    assert len(stored) == 4 and set(stored["method"]) == {"Vanilla", "PED(alpha=0.01)"}
+    model, prompts = (
+        ot.load(root / "adapter", base=root / "base"),
+        stored[["id", "prompt", "language"]].drop_duplicates(),
+    )
+    reused = run(model, prompts, [ot.PED(), ot.Vanilla()], run_dir=root / "run")
+    assert not computed(reused) and results(reused) == results(stored) == results(
+        run(model, prompts, [ot.PED(), ot.Vanilla()])
+    )
+
+
+SLOW = """
+import dataclasses, sys, time, ontarget as ot
+@dataclasses.dataclass(frozen=True)
+class Slow(ot.Method):
+    version = "1"
+    def term(self, step):
+        time.sleep(0.05)
+        return 0.0
+prompts = ot.dataset("instructions", languages="fr", limit=40)
+ot.generate(ot.load(sys.argv[1]), prompts, Slow(), max_new_tokens=8, batch_size=1, run_dir=sys.argv[2], num_processes=2)
+"""
+
+
+def test_kill_9_loses_nothing_and_leaves_no_process(model, tmp_path):
+    job = subprocess.Popen([sys.executable, "-c", SLOW, model.name, tmp_path])
+    while saved(tmp_path) < 3 and job.poll() is None:
+        time.sleep(0.05)
+    prompts, workers = ot.dataset("instructions", languages="fr", limit=40), psutil.Process(job.pid).children()
+    with pytest.raises(ot.InputError, match="in use by another job"):
+        run(model, prompts, ot.Vanilla(), run_dir=tmp_path)
+    job.send_signal(signal.SIGKILL)
+    job.wait()
+    _, alive = psutil.wait_procs(workers, timeout=5)
+    assert len(workers) == 2 and all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    assert 3 <= saved(tmp_path) < 40
+    slow = dataclass(frozen=True)(type("Slow", (ot.Method,), {"version": "1"}))
+    assert results(run(model, prompts, slow(), run_dir=tmp_path)) == results(run(model, prompts, ot.Vanilla()))
+    assert saved(tmp_path) == 40
+
+
+def test_two_processes_give_the_answers_of_one(model, sentences):
+    methods = [*SWEEP, ot.PED()]
+    assert run(model, sentences, methods, num_processes=2, temperature=1).equals(
+        run(model, sentences, methods, temperature=1)
+    )
+
+
+def test_a_failed_worker_fails_the_call_with_its_own_message(model, sentences):
+    class Failing(ot.Method):
+        def term(self, step):
+            return 1 / (os.environ["RANK"] == "0")
+
+    with pytest.raises(RuntimeError, match="Worker 1 failed: ZeroDivisionError"):
+        run(model, sentences, Failing(), num_processes=2)
+    assert not [child for child in psutil.Process().children() if "ontarget.parallel" in child.cmdline()]
+
+
+def test_the_same_call_runs_under_torchrun(model, sentences, tmp_path):
+    script = tmp_path / "sweep.py"
+    script.write_text(
+        "import sys, ontarget as ot\n"
+        "prompts = ot.dataset('sentences', source_language='fr', languages='en,de', limit=2)\n"
+        "assert len(ot.generate(ot.load(sys.argv[1]), prompts, ot.PMI(), max_new_tokens=8, run_dir=sys.argv[2])) == 4\n"
+    )
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    subprocess.run([*launcher, script, model.name, tmp_path / "run"], check=True, timeout=200)
+    assert len(list((tmp_path / "run").glob("*.jsonl"))) == 2
+    assert sorted(results(ot.read_run(tmp_path / "run"))) == sorted(results(run(model, sentences, ot.PMI())))

@@ -1,0 +1,180 @@
+"""The loss against slow arithmetic, and training against itself under other conditions."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import mpmath
+import pandas as pd
+import pytest
+import tiny
+import torch
+from conftest import ROOT
+from peft import PeftModel
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, TrainingArguments
+
+import ontarget as ot
+from ontarget.training.loss import REDUCTIONS
+from ontarget.training.recipe import schedule
+
+ROWS = ot.dataset("training", limit=14)
+RECIPE = ot.Recipe(max_steps=4, batch_size=4, learning_rate=1e-2, rank=4, dropout=0.0, warmup=0.0, save_every=1)
+
+
+def slow_loss(logits, labels, reduction):
+    rows = []
+    for scores, wanted in zip(logits, labels):
+        p = [scores[t].softmax(-1)[wanted[t + 1]] for t in range(len(wanted) - 1) if wanted[t + 1] != -100]
+        if p and reduction == "token":
+            rows += p
+        elif p:
+            rows.append(math.prod(p) ** (1 / len(p) if reduction == "sequence_mean" else 1))
+    return sum(-torch.log(1 - p) for p in rows) / len(rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_the_loss_and_its_gradient_equal_float64(reduction, seed):
+    torch.manual_seed(seed)
+    labels, logits = torch.randint(7, (4, 6)), 2 * torch.randn(4, 6, 7)
+    labels[0, :3], labels[1, 4:], labels[2] = -100, -100, -100
+    logits[3, :-1].scatter_add_(1, labels[3, 1:, None], torch.full((5, 1), 9.0))
+    ours, exact = logits.clone().requires_grad_(), logits.double().requires_grad_()
+    loss, truth = ot.pip_loss(ours, labels, reduction, weight=0.5), 0.5 * slow_loss(exact, labels, reduction)
+    (loss + truth).backward()
+    assert loss.item() == pytest.approx(truth.item(), rel=1e-5)
+    assert torch.allclose(ours.grad.double(), exact.grad, rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("margin", [-200, -20, 20, 40, 200])
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_the_loss_is_exact_where_p_is_near_0_or_1(reduction, margin, dtype):
+    logits = torch.tensor([[[margin, 0.0]] * 3], dtype=dtype, requires_grad=True)
+    loss = ot.pip_loss(logits, torch.zeros(1, 3, dtype=torch.long), reduction)
+    loss.backward()
+    with mpmath.workdps(300):
+        truth = -mpmath.log(1 - (1 / (1 + mpmath.exp(-margin))) ** (2 if reduction == "sequence" else 1))
+    assert loss.item() == pytest.approx(float(truth), rel=1e-4, abs=1e-30) and logits.grad.isfinite().all()
+    assert margin < 0 or logits.grad[0, 0, 0].item() == pytest.approx(0.5, rel=1e-2)  # no clamp has zeroed it
+
+
+def test_the_collator(model):
+    rows = ROWS.to_dict("records")
+    batch = ot.PIPCollator(model.base.tokenizer)(rows)
+    for i, row in enumerate(rows):
+        for labels in (batch["labels"][i], batch["pip_labels"][i]):
+            assert model.tokenizer.decode(labels[labels != -100]) == row["response"] + "</s>"
+    asked = [
+        model.tokenizer.decode(ids).split("### Instruction:\n")[1].split("\n\n### Response")[0]
+        for ids in batch["pip_input_ids"]
+    ]
+    assert len({text.removeprefix(row["prompt"]) for text, row in zip(asked, rows)}) in range(4, 11)
+
+
+def weights(folder):
+    return torch.cat(
+        [tensor.flatten() for _, tensor in sorted(load_file(folder / "adapter_model.safetensors").items())]
+    )
+
+
+@pytest.mark.parametrize("micro", [4, 2, 1])
+@pytest.mark.parametrize("reduction", ["sequence_mean", "token"])
+def test_an_update_is_the_whole_batchs_gradient_however_it_is_split(folders, model, tmp_path, reduction, micro):
+    rows, collator = ROWS[:4].to_dict("records"), ot.PIPCollator(model.tokenizer)
+    ours, theirs = (AutoModelForCausalLM.from_pretrained(folders()[0]) for _ in range(2))
+    batch = collator(rows)
+    penalty = ot.pip_loss(theirs(batch["pip_input_ids"]).logits, batch["pip_labels"], reduction)
+    (theirs(batch["input_ids"], labels=batch["labels"]).loss + 500 * penalty).backward()
+    split = {"per_device_train_batch_size": micro, "gradient_accumulation_steps": 4 // micro}
+    arguments = TrainingArguments(
+        tmp_path, max_steps=1, optim="sgd", learning_rate=1.0, max_grad_norm=0, use_cpu=True, **split
+    )
+    ot.PIPTrainer(
+        ours, arguments, data_collator=collator, train_dataset=rows, pip_weight=500, reduction=reduction
+    ).train()
+    for after, before in zip(ours.parameters(), theirs.parameters()):
+        assert torch.allclose(after, before - before.grad, atol=2e-5)
+
+
+@pytest.mark.parametrize("kind", tiny.SIX)
+def test_an_adapter_opens_in_peft_and_is_ready_for_ped(folders, kind, tmp_path, instructions):
+    base = ot.load(folders(kind)[1])
+    ot.train(base, ROWS, tmp_path, recipe=replace(RECIPE, max_steps=2, gradient_checkpointing=True))
+    tuned, ids = ot.load(tmp_path), torch.tensor([[5, 6, 7]])
+    plain = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(folders(kind)[1]), tmp_path)
+    assert torch.equal(tuned.network(ids).logits, plain(ids).logits)
+    assert not torch.allclose(tuned.network(ids).logits, base.network(ids).logits)
+    assert tuned.codec.frame == "alpaca" and len(ot.generate(tuned, instructions, ot.PED(), max_new_tokens=2)) == 6
+
+
+KILLED = """
+import os, sys, ontarget as ot
+def probe(model, step, last, table):
+    if step == 3:
+        os.kill(os.getpid(), 9)
+recipe = ot.Recipe(max_steps=4, batch_size=4, learning_rate=1e-2, rank=4, dropout=0.2, warmup=0.0, save_every=1)
+ot.train(ot.load(sys.argv[1]), ot.dataset("training", limit=14), sys.argv[2], recipe=recipe, probes=probe)
+"""
+
+
+def test_kill_and_resume_gives_the_same_weights(model, tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED, model.name, tmp_path / "killed"]).returncode == -9
+    with pytest.raises(ot.InputError, match="has not finished"):
+        ot.load(tmp_path / "killed")
+    (tmp_path / "killed" / "checkpoints" / "checkpoint-3").mkdir()  # as a kill in mid-save leaves it
+    steps, recipe = [], replace(RECIPE, dropout=0.2)
+    ot.train(model, ROWS, tmp_path / "killed", recipe=recipe, probes=lambda _m, step, *_: steps.append(step))
+    ot.train(model, ROWS, tmp_path / "whole", recipe=recipe)
+    assert steps == [3, 4] and torch.equal(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+    with pytest.raises(ot.InputError, match="other learning_rate"):
+        ot.train(model, ROWS, tmp_path / "whole", recipe=replace(recipe, learning_rate=0.5))
+
+
+def test_two_processes_train_the_weights_of_one(model, tmp_path):
+    probes, seen = ot.Probes(parallel=ot.dataset("probes", limit=2), every=2), []
+    one = ot.train(model, ROWS, tmp_path / "one", recipe=RECIPE, probes=probes)
+    two = ot.train(model, ROWS, tmp_path / "two", recipe=RECIPE, probes=probes, num_processes=2, watch=seen.append)
+    assert torch.allclose(weights(tmp_path / "one"), weights(tmp_path / "two"), atol=2e-4)
+    assert two["value"].tolist() == pytest.approx(one["value"].tolist(), abs=1e-3) and seen[-1].equals(two)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(model, tmp_path):
+    def spoil(live, step, *_):
+        if step == 2:
+            live.network.get_output_embeddings().weight.data.fill_(math.nan)
+
+    with pytest.raises(ot.InputError, match="not finite at step 3"):
+        ot.train(model, ROWS, tmp_path, recipe=RECIPE, probes=spoil)
+    assert weights(tmp_path / "checkpoints" / "checkpoint-2").isfinite().all()
+
+
+def test_arms_and_rows_left_out(model, tmp_path):
+    rows = pd.concat([ROWS, pd.DataFrame({"prompt": ["a", "b " * 900], "response": ["", "c"]})])
+    options = {"recipe": replace(RECIPE, mixed_precision="bf16"), "auxiliary": ot.dataset("training", languages="zh")}
+    for arm in (arms := ["vanilla", "lr_1e-3", "alt", "pip"]):
+        ot.train(model, rows, tmp_path / arm, arm=arm, **options)
+    cards = [json.loads((tmp_path / arm / "ontarget.json").read_text()) for arm in arms]
+    assert cards[0]["rows"] == {"given": 16, "empty": 1, "too_long": 1, "kept": 14}
+    assert {len(card["losses"]) for card in cards} == {4} and cards[0]["losses"][0] == cards[1]["losses"][0]
+    assert len({weights(tmp_path / arm).sum().item() for arm in arms}) == 4
+
+
+def test_each_epoch_sees_every_row_once():
+    seen = [row["length"] for row in schedule([{"length": n} for n in range(12)], ot.Recipe(epochs=2, batch_size=4))]
+    assert sorted(seen[:12]) == sorted(seen[12:]) == list(range(12)) and seen[:12] != seen[12:]
+
+
+def test_the_training_script_in_the_docs(folders, tmp_path, monkeypatch):
+    source = re.search(
+        r"## In your own script.*?```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text(), re.S
+    )[1]
+    monkeypatch.chdir(tmp_path)
+    ot.write(ROWS, "alpaca.json")
+    exec(source.replace("HuggingFaceTB/SmolLM2-135M", str(folders()[1])), space := {})
+    assert space["trainer"].state.global_step > 0
+    assert space["trainer"].evaluate(space["rows"])["eval_loss"] > 0
