@@ -146,7 +146,7 @@ def test_public_sets(data_dir):
     assert load("vicuna").groupby("language").size().tolist() == [70] * 9
     old, new = (load(name, languages="zho_Hans") for name in ("flores", "flores200"))
     assert len(old) == len(new) == 1012 and old["source_text"][0] == new["source_text"][0]
-    assert load("lcb", languages="fr").groupby("task").size().to_dict() == {"crosslingual": 897, "monolingual": 300}
+    assert load("lcb", languages="fr").groupby("task").size().to_dict() == {"crosslingual": 299, "monolingual": 300}
     assert load("alpaca", languages="en,de,zh").groupby("language").size().to_dict() == {
         "de": 8000,
         "en": 6382,

@@ -135,7 +135,7 @@ def test_script_tokens_keep_fragments_digits_and_stops(model):
 def test_the_method_in_the_docs_gets_everything(model, sentences, tmp_path):
     page = (ROOT / "docs" / "methods.md").read_text()
     source = re.search(r"## Your own method.*?```python\n(.*?)```", page, re.S)[1]
-    assert len([line for line in source.splitlines() if line.strip()]) <= 12
+    assert len([line for line in source.splitlines() if line.strip()]) <= 10
     exec(source, space := {"__name__": __name__})
     methods = ot.sweep(space["AntiEnglish"], weight=[0, 0.8])
     answers = run(model, sentences, [ot.Vanilla(), *methods], num_beams=2, run_dir=tmp_path)

@@ -48,11 +48,11 @@ def steering_sentences(sentences: str, languages: Sequence[str], size: int, data
 
 
 def within_budget(grids: dict[str, list[Method]], budget: int, model: Model) -> dict[str, list[Method]]:
-    """The first `budget` distinct settings of each remedy. Without a base model, PED is left out."""
-    grids = {key: list(dict.fromkeys(grid))[:budget] for key, grid in grids.items() if model.base or "PED" not in key}
+    """The first `budget` settings of each remedy. Without a base model, PED is left out."""
+    grids = {key: grid[:budget] for key, grid in grids.items() if model.base or "PED" not in key}
     if short := [key for key, grid in grids.items() if len(grid) < budget]:
         raise InputError(f"{short[0]} has fewer than {budget} settings to try. Give it more, or lower budget.")
-    return grids
+    return {key: list(dict.fromkeys(grid)) for key, grid in grids.items()}  # in a shallow model, two depths may be one layer
 
 
 def with_compute(

@@ -1,6 +1,6 @@
 data: flores
 styles: [basic, basic_en]
-dev_size: 20
+dev_size: 16
 test_size: 30
-beam_size: 5
+beam_size: 4
 max_new_tokens: 48

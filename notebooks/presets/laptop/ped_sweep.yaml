@@ -5,5 +5,5 @@ test_size: 12
 styles: [ELP]
 translation_data: flores
 translation_dev_size: 3
-translation_test_size: 8
+translation_test_size: 6
 max_new_tokens: 40
