@@ -32,9 +32,7 @@ def main() -> None:
         with contextlib.suppress(langdetect.LangDetectException):
             langdetect.detect(answer)
     theirs = time.perf_counter() - start
-    print(
-        f"{len(answers)} answers: langdetect {theirs:.1f} s, ours {seconds[0]:.1f} s, speed-up {theirs / seconds[0]:.1f}"
-    )
+    print(f"{len(answers)} answers: langdetect {theirs:.1f} s, ours {seconds[0]:.1f} s, {theirs / seconds[0]:.1f}x")
     print(f"ten times the rows: {seconds[1]:.1f} s ({seconds[1] / seconds[0]:.1f} times), peak {peak:.2f} GB")
 
 

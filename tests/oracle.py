@@ -78,7 +78,8 @@ def decode(model, row, method, limit, beams=1, temperature=0.0, top_p=1.0, seed=
     stops = ot.preview(model, row, method)["stops"][0][len(model.stop_ids) : -1]
 
     def text(y):
-        return model.tokenizer.decode([token for token in y if token not in model.stop_ids], skip_special_tokens=True)
+        said = model.tokenizer.decode([token for token in y if token not in model.stop_ids], skip_special_tokens=True)
+        return said.lstrip("\r\n ") if method.style == "chat" else said
 
     def stopped(y):
         return y[-1] in model.stop_ids or any(stop in text(y) for stop in stops)

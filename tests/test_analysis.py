@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import tiny
 import torch
 
 import ontarget as ot
+import tiny
 from ontarget.analysis.multiple_choice import question
 
 ITEMS = pd.DataFrame(

@@ -2,13 +2,13 @@
 
 import math
 
-import oracle
 import pandas as pd
 import pytest
-import tiny
 import torch
 
 import ontarget as ot
+import oracle
+import tiny
 
 PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh", limit=3)
 EITHER = [

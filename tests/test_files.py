@@ -205,3 +205,24 @@ def test_a_broken_download_leaves_nothing(server, tmp_path, fault):
     with pytest.raises(ot.InputError, match="Could not download"):
         downloads.fetch(downloads.Source("x/a.bin", f"{address}/{fault}", checksum if fault == "wrong" else None), None)
     assert not list((tmp_path / "cache").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "column", "cells"),
+    [
+        ("a.csv", "question,answer,reference\nQuoi ?,a,b\n", "prompt", ["Quoi ?"]),
+        ("a.csv", "source,hypothesis,reference\nWhat?,a,b\n", "source_text", ["What?"]),
+        ("a.tsv", 'answer\tid\n"Bonjour\t1\nSalut"\t2\n', "answer", ['"Bonjour', 'Salut"']),
+        ("a.csv", 'answer\n"a, b"\n\nc\n\n', "answer", ["a, b", "", "c"]),
+        ("a.txt", "answer\nOui, oui\n", "answer", ["Oui, oui"]),
+        ("a.csv", "```csv\nanswer,id\nOui,1\n```\n", "answer", ["Oui"]),
+    ],
+)
+def test_shapes_that_invite_a_misreading(tmp_path, name, content, column, cells):
+    (tmp_path / name).write_text(content)
+    assert ot.read_answers(tmp_path / name, language="fr")[column].tolist() == cells
+
+
+def test_a_questions_split_does_not_depend_on_the_others():
+    rows = ot.dataset("instructions", languages="fr")
+    assert set(ot.sample(rows[7:], split="dev")["id"]) == set(ot.sample(rows, split="dev")["id"]) - set(rows["id"][:7])

@@ -4,13 +4,14 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
+import tiny
 from ontarget.decoding.jobs import plan
 from ontarget.framing import INSTRUCTION_STYLES, TRANSLATION_STYLES
 from ontarget.languages import tag
 from ontarget.phrases import Phrases
 
 ASK = pd.DataFrame({"prompt": ["Ça va ?"], "language": "fr", "topic": "santé"})
-ALL = "en fr de sv zh ja ko ar es pt vi ru hi tr it id".split()
+ALL = ["en", "fr", "de", "sv", "zh", "ja", "ko", "ar", "es", "pt", "vi", "ru", "hi", "tr", "it", "id"]
 
 
 def translate(source, target, text="X"):
@@ -97,4 +98,29 @@ def test_a_translation_ends_at_a_line_break_or_label(model, said):
 
 def test_language_names():
     given = ["zh-CN", "zho_Hans", "zho_simpl", "deu", "FR", "French", "pt_BR", "arb_Arab", "no", "Deutsch", " ja "]
-    assert [tag(name) for name in given] == "zh zh zh de fr fr pt ar no de ja".split()
+    assert [tag(name) for name in given] == ["zh", "zh", "zh", "de", "fr", "fr", "pt", "ar", "no", "de", "ja"]
+    with pytest.raises(ot.InputError, match="Unknown language"):
+        tag("Binivué")  # it only begins with a language's name
+
+
+def test_a_chat_translation_may_begin_after_a_blank_line(model):
+    chatting, plain = plan(
+        model, translate("en", "fr").assign(id=1), [ot.Vanilla(style="chat"), ot.Vanilla()], 9, Phrases()
+    )
+    tokens = model.codec.bare("\nOui.\n")
+    assert plain.stop.reached(tokens[:1]) and not chatting.stop.reached(tokens[:-1])
+    assert chatting.stop.result(tokens)["answer"] == "Oui."
+
+
+def test_what_a_template_adds_to_a_reply_is_not_trained_on_and_its_date_is_fixed():
+    words = tiny.tokenizer(
+        "{{ strftime_now('%Y') }}"
+        + tiny.TEMPLATE.replace("{{ m.content", "{{ '<think>' * (m.role == 'assistant') }}{{ m.content")
+    )
+    prompt, response = ot.PIPCollator(words).encode({"prompt": "a", "response": "b"})
+    assert words.decode(prompt).startswith("2024") and words.decode(response) == "b<end>"
+
+
+def test_a_users_columns_ride_along_even_under_our_names(model):
+    row = ot.generate(model, ASK.assign(answer="gold", context="mine"), ot.AntiLM(), max_new_tokens=1).iloc[0]
+    assert row[["topic", "answer_original", "context_original", "context"]].tolist() == ["santé", "gold", "mine", "x"]

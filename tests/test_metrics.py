@@ -200,7 +200,8 @@ def test_comet_keeps_rows_aligned(tmp_path):
     program = tmp_path / "comet-score"
     program.write_text(
         f"#!{sys.executable}\nimport json, sys\narg = lambda flag: sys.argv[sys.argv.index(flag) + 1]\n"
-        "json.dump({'t': [{'COMET': len(line.strip()) / 10} for line in open(arg('-t'))]}, open(arg('--to_json'), 'w'))\n"
+        "json.dump({'t': [{'COMET': len(line.strip()) / 10} for line in open(arg('-t'))]},"
+        " open(arg('--to_json'), 'w'))\n"
     )
     program.chmod(0o755)
     rows = pd.DataFrame(
@@ -209,3 +210,8 @@ def test_comet_keeps_rows_aligned(tmp_path):
     assert ot.comet(rows, program=program)["comet"].tolist() == [0.3, 0, 0.3, 0.4]
     with pytest.raises(ot.InputError, match="pip install unbabel-comet"):
         ot.comet(rows, program=tmp_path / "missing")
+
+
+def test_an_id_that_only_numbers_the_rows_does_not_stop_the_pairing():
+    scored = verdicts(a=[0] * 12, b=[1] * 12).rename(columns={"question": "prompt"}).assign(id=range(24))
+    assert ot.summarize(scored, metrics="on_target", baseline="a")["p"].iloc[1] < 0.01

@@ -10,16 +10,16 @@ from unittest.mock import Mock
 import huggingface_hub.errors
 import pandas as pd
 import pytest
-import tiny
 import torch
-from conftest import ROOT
 from peft import PeftModel
-from test_decoding import PARALLEL, expected, results, run
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import ontarget as ot
+import tiny
+from conftest import ROOT
 from ontarget.decoding import batching, runner
 from ontarget.methods.script_boost import script_tokens
+from test_decoding import PARALLEL, expected, results, run
 
 
 @pytest.fixture(scope="module")

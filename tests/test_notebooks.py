@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import tiny
 import yaml
-from conftest import ROOT
 
 import ontarget as ot
+from conftest import ROOT
 from ontarget.cli import main
 from ontarget.notebook import parameters, saved
 from ontarget.resources import NOTEBOOKS

@@ -5,9 +5,9 @@ import subprocess
 
 import pandas as pd
 import pytest
-from test_metrics import verdicts
 
 import ontarget as ot
+from test_metrics import verdicts
 
 NASTY = r"_a$\frac{%}&#<b>|[x]"
 

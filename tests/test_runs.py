@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import psutil
 import pytest
-import tiny
-from conftest import ROOT
-from test_decoding import results, run
 
 import ontarget as ot
+import tiny
+from conftest import ROOT
 from ontarget import store
+from test_decoding import results, run
 
 SWEEP = ot.sweep(ot.AntiLM, gamma=[0.2, 0.8])
 
@@ -66,6 +66,8 @@ def test_read_run_gives_what_was_last_asked_for(model, sentences, tmp_path):
     assert not computed(run(model, sentences.assign(reference="new"), SWEEP, run_dir=tmp_path))
     stored = ot.read_run(tmp_path)
     assert set(stored["reference"]) == {"new"} and sorted(results(stored)) == sorted(results(first))
+    run(ot.load(model.name, dtype="bfloat16"), sentences[:1], SWEEP, run_dir=tmp_path)
+    assert len(ot.read_run(tmp_path)) == 2  # never a mixture of weights
 
 
 def test_a_users_method_is_reused_only_under_its_own_version(model, sentences, tmp_path):

@@ -10,14 +10,14 @@ from dataclasses import replace
 import mpmath
 import pandas as pd
 import pytest
-import tiny
 import torch
-from conftest import ROOT
 from peft import PeftModel
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, TrainingArguments
 
 import ontarget as ot
+import tiny
+from conftest import ROOT
 from ontarget.training.loss import REDUCTIONS
 from ontarget.training.recipe import schedule
 

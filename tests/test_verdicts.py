@@ -6,10 +6,10 @@ import sys
 
 import pandas as pd
 import pytest
-from conftest import ROOT
-from test_framing import ALL
 
 import ontarget as ot
+from conftest import ROOT
+from test_framing import ALL
 
 
 def cases(name):
@@ -86,7 +86,8 @@ def test_scoring_imports_no_torch_and_decoding_no_detector(tmp_path):
             [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
         ).split()
 
-    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.workspace, ontarget.notebook.saved as s; ot.plot, ot.show"
+    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.workspace"
+    scoring += ", ontarget.notebook.saved as s; ot.plot, ot.show"
     assert not {"torch", "transformers"} & set(imported(f"{scoring}; ontarget.cli.main(['score', str(s.EXAMPLE)])"))
     ours = imported("import ontarget as ot; ot.generate, ot.train, ot.Steer")
     assert not [

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 import langcodes
+from language_data import names
 
 from ontarget.errors import InputError
 
@@ -31,10 +32,14 @@ def tags(values: str | Iterable[str]) -> list[str]:
 
 @cache
 def _find(text: str) -> str | None:
-    language = None
+    language, head = None, text.replace("_", "-").split("-")[0]
     with contextlib.suppress(LookupError, ValueError):
-        head = text.replace("_", "-").split("-")[0]
-        language = langcodes.get(head) if langcodes.tag_is_valid(head) else langcodes.find(text)
+        if langcodes.tag_is_valid(head):
+            language = langcodes.get(head)
+        else:  # langcodes would also take any text that merely begins with a name
+            known = names.load_trie(names.data_filename("trie/und/name_to_language.marisa"))
+            exact = [part for part in (text, text.split("(")[0].strip()) if names.normalize_name(part) in known]
+            language = langcodes.find(exact[0])
     if language is None or not (code := language.prefer_macrolanguage().language):
         return None
     return _FOLDED.get(code, code)

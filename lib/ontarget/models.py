@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -71,12 +72,14 @@ def load(
     device: str = "auto",
     dtype: str | torch.dtype = "auto",
     device_map: Any = None,
+    frame: str | None = None,
     template_options: dict | None = None,
 ) -> Model:
     """Find a hub model, a model folder or a LoRA folder. Weights are read when they are first needed.
 
-    `base` is the untuned model that PED consults; a LoRA folder names its own. `device_map` spreads a large model over
-    several devices. `template_options` go to the chat template, for example `{"enable_thinking": False}`.
+    `base` is the untuned model that PED consults: a LoRA folder names its own, and "auto" also finds `X` for
+    `X-Instruct`. `device_map` spreads a large model over several devices. `frame="alpaca"` sets a chat template aside.
+    `template_options` go to the chat template.
     """
     label, place = str(name), _resolve(name)
     device = _device(device)
@@ -85,8 +88,15 @@ def load(
     if card and not card.get("complete"):
         raise InputError(f"The training run in {label} has not finished. Run it again, and it resumes.")
     is_adapter = (Path(place) / "adapter_config.json").is_file()
-    if is_adapter and not base:
-        base = _read_json(Path(place) / "adapter_config.json").get("base_model_name_or_path")
+    if base == "auto":
+        base = None if is_adapter or not label.endswith("-Instruct") else label.removesuffix("-Instruct")
+    if is_adapter:
+        own = _read_json(Path(place) / "adapter_config.json").get("base_model_name_or_path")
+        if base and own and Path(base).name != Path(own).name:
+            warnings.warn(
+                f"{label} was trained on {own}, but is put on base={base}. Leave base out to use its own.", stacklevel=2
+            )
+        base = base or own
         if not base:
             raise InputError(f"The adapter {label} does not name its base. Give it as base=.")
     parent = load(base, device=device, dtype=precision, device_map=device_map) if base else None
@@ -97,7 +107,10 @@ def load(
     else:
         weights = Weights(place, device, precision, device_map)
         tokenizer = _tokenizer(weights)
-    model = Model(label, weights, Codec(tokenizer, card.get("frame"), template_options), parent)
+    if frame:
+        check_choice(f"frame for {label}:", frame, ("alpaca", "chat") if tokenizer.chat_template else ("alpaca",))
+    codec = Codec(tokenizer, frame or card.get("frame"), template_options or card.get("template_options"))
+    model = Model(label, weights, codec, parent)
     if parent:
         _check_vocabularies(model, parent)
     return model

@@ -45,6 +45,12 @@ def padded_inputs(sequences: Sequence[Sequence[int]], device: Any = "cpu", *, le
     return {"input_ids": padded(sequences, left=left).to(device), "attention_mask": mask.to(device)}
 
 
+def by_length(lengths: Sequence[int], size: int) -> list[list[int]]:
+    """Batches of indices, longest first, so that each needs little padding."""
+    order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
 @contextmanager
 def layer_outputs(network: Any, edits: Mapping[int, Callable[[Tensor], Tensor]]) -> Iterator[None]:
     """Pass the output of some layers, [rows, positions, hidden], through a function each."""
@@ -77,9 +83,8 @@ def layer_means(network: Any, sequences: Sequence[Sequence[int]], batch_size: in
         sums[layer] = sums.get(layer, 0) + states[counted.to(states.device)].float().sum(0).cpu()
         return states
 
-    ordered = sorted(sequences, key=len)
-    for start in range(0, len(ordered), batch_size):
-        inputs = padded_inputs(ordered[start : start + batch_size], network.device)
+    for some in by_length([len(sequence) for sequence in sequences], batch_size):
+        inputs = padded_inputs([sequences[i] for i in some], network.device)
         counted = inputs["attention_mask"].bool()
         counted[:, 0] = False
         with layer_outputs(network, {i: partial(add, i, counted) for i in range(len(blocks(network)))}):

@@ -56,10 +56,17 @@ class Team:
         return result
 
 
+def check_first_gpu(model: Model) -> None:
+    """Training and workers count GPUs from 0, which on a shared box may be someone else's."""
+    if not launched() and torch.device(model.weights.device).index:
+        raise InputError(f"To use {model.weights.device} here, set CUDA_VISIBLE_DEVICES and load with device='auto'.")
+
+
 def must_launch(num_processes: int, model: Model) -> bool:
     check_number("num_processes", num_processes, 1, whole=True)
     if num_processes == 1 or launched():
         return False
+    check_first_gpu(model)
     if isinstance(model.weights, Live) or model.weights.device_map:
         raise InputError(
             "num_processes loads one whole model in each process. Leave out device_map, or use one process."

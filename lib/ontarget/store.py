@@ -70,6 +70,7 @@ class RunFolder:
     def __init__(self, path: str | Path, provenance: dict[str, Any]) -> None:
         self.path = Path(path).expanduser()
         self.provenance = provenance | {"libraries": library_versions()}
+        self._weights = digest([provenance["weights"], provenance["dtype"]])[:12]
         self._lock: filelock.BaseFileLock | None = None
         self._file: BinaryIO | None = None
 
@@ -80,16 +81,17 @@ class RunFolder:
             self._lock = lock(self.path)
             if not (self.path / "run.json").exists():
                 write_json(self.path / "run.json", {"kind": "ontarget run", "format": FORMAT})
-        found, latest = {}, {}
-        for record in _records(self.path):
-            latest[_slot(record["row"])] = record
-            if record["key"] in wanted:
-                found[record["key"]] = {column: record["row"][column] for column in results}
+        records = list(_records(self.path))
+        found = {r["key"]: {column: r["row"][column] for column in results} for r in records if r["key"] in wanted}
         # A reused answer is saved again if its other columns changed, or if another answer has replaced it since.
+        current = _current(records)
         rows = {key: json.loads(json_line(wanted[key] | result)) for key, result in found.items()}
-        if changed := {key: row for key, row in rows.items() if latest.get(_slot(row), {}).get("row") != row}:
+        if changed := {key: row for key, row in rows.items() if current.get(_slot(row)) != self._record(key, row)}:
             self.append(changed)
         return found
+
+    def _record(self, key: str, row: dict) -> dict:
+        return {"key": key, "weights": self._weights, "row": row}
 
     def append(self, rows: dict[str, dict]) -> None:
         with writing_to(self.path):
@@ -99,7 +101,7 @@ class RunFolder:
                 started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
                 write_json(stem.with_suffix(".json"), self.provenance | {"started": started})
                 self._file = stem.with_suffix(".jsonl").open("ab")
-            self._file.write(b"".join(json_line({"key": key, "row": row}) for key, row in rows.items()))
+            self._file.write(b"".join(json_line(self._record(key, row)) for key, row in rows.items()))
             self._file.flush()
 
     def close(self) -> None:
@@ -112,10 +114,16 @@ class RunFolder:
 
 def read_run(path: str | Path) -> pd.DataFrame:
     """The answers in a run folder, with no model. Where a prompt and method were run again, the latest counts."""
-    latest = {_slot(record["row"]): record["row"] for record in _records(Path(path).expanduser())}
+    latest = _current(list(_records(Path(path).expanduser())))
     if not latest:
         raise InputError(f"The run folder {path} holds no answers yet. Run its notebook first.")
-    return pd.DataFrame(list(latest.values()))
+    return pd.DataFrame([record["row"] for record in latest.values()])
+
+
+def _current(records: list[dict]) -> dict[tuple, dict]:
+    """The last record of each answer, among those made with the weights and dtype that its model had last."""
+    weights = {record["row"]["model"]: record["weights"] for record in records}
+    return {_slot(r["row"]): r for r in records if r["weights"] == weights[r["row"]["model"]]}
 
 
 def _slot(row: dict) -> tuple:

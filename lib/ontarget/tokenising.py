@@ -1,5 +1,6 @@
 """From framed prompts to token ids, and which tokens end an answer."""
 
+from datetime import date
 from typing import Any
 
 from jinja2 import TemplateError
@@ -8,6 +9,8 @@ from ontarget.errors import InputError, first_line
 from ontarget.framing import Message, Prompt
 
 Tokens = tuple[int, ...]
+# A reasoning block would use up the token limit, and today's date would change every prompt at midnight.
+_STEADY = {"enable_thinking": False, "strftime_now": date(2024, 7, 26).strftime}
 
 
 class Codec:
@@ -45,11 +48,11 @@ class Codec:
 
     def continuation(self, prompt: Prompt, response: str) -> Tokens:
         """A response's tokens as they stand after the prompt, without the word marker of a text's beginning."""
-        if prompt.messages and self.frame == "chat":
-            text = self._chat((*prompt.messages, ("assistant", response)), continue_final_message=True)
-        else:
-            text = self.render(prompt) + response
-        head, whole = self.bare(self.render(prompt)), self.bare(text)
+        start, gap = self.render(prompt), ""
+        if prompt.messages and self.frame == "chat":  # Llama 2's template puts a space here
+            turn = self._chat((*prompt.messages, ("assistant", "ANSWER"))).rpartition("ANSWER")[0]
+            gap = turn[len(start) :] if turn[len(start) :].isspace() else ""
+        head, whole = self.bare(start), self.bare(start + gap + response)
         return whole[len(head) :] if whole[: len(head)] == head else self.bare(response)
 
     def decode(self, tokens: Tokens | list[int], *, special: bool = False) -> str:
@@ -68,7 +71,9 @@ class Codec:
     def _chat(self, messages: tuple[Message, ...], **options: bool) -> str:
         turns = [{"role": role, "content": text} for role, text in messages]
         try:
-            return self.tokenizer.apply_chat_template(turns, tokenize=False, **options, **self.template_options)
+            return self.tokenizer.apply_chat_template(
+                turns, tokenize=False, **options, **_STEADY | self.template_options
+            )
         except (TemplateError, ValueError) as error:
             if messages[0][0] == "system":  # Gemma's template has no system role
                 return self._chat((("user", f"{messages[0][1]}\n\n{messages[1][1]}"), *messages[2:]), **options)

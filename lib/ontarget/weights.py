@@ -125,7 +125,7 @@ class Adapter(Weights):
             return PeftModel.from_pretrained(copy.deepcopy(self.base.network, shared), self.name)
         except (RuntimeError, ValueError) as error:
             raise InputError(
-                f"The adapter {self.name} does not fit {self.base.name}: {first_line(error)} Give its own base as base=."
+                f"The adapter {self.name} does not fit {self.base.name}: {first_line(error)} Correct base=."
             ) from error
 
     @cached_property

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from ontarget import progress
 
+from ontarget import progress
 from ontarget.decoding.runner import Lane
 from ontarget.errors import InputError, check_columns, check_number
 from ontarget.methods.protocol import Stream

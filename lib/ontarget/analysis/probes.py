@@ -13,7 +13,7 @@ from ontarget.errors import check_columns, check_number
 from ontarget.framing import Prompt
 from ontarget.methods.base import Vanilla
 from ontarget.models import Model
-from ontarget.networks import logits_at
+from ontarget.networks import by_length, logits_at
 from ontarget.reading.roles import tidy_prompts
 from ontarget.scoring.detectors import get_detector
 from ontarget.scoring.summary import summarize
@@ -82,10 +82,10 @@ def mean_logp(model: Model, prompts: pd.Series, responses: pd.Series, batch_size
     """Each response's mean token log-probability after its framed prompt, without a stop token."""
     framed = [Prompt((("user", prompt),)) for prompt in prompts]
     pairs = [(model.codec.encode(p), model.codec.continuation(p, text)) for p, text in zip(framed, responses)]
-    order, found = sorted(range(len(pairs)), key=lambda i: -sum(map(len, pairs[i]))), {}
-    model.check_length(f"probe {order[0] + 1}", sum(map(len, pairs[order[0]])))
-    for start in range(0, len(order), batch_size):
-        some = order[start : start + batch_size]
+    lengths = [len(prompt) + len(response) for prompt, response in pairs]
+    model.check_length(f"probe {lengths.index(max(lengths)) + 1}", max(lengths))
+    found: dict[int, float] = {}
+    for some in by_length(lengths, batch_size):
         batch = {name: value.to(model.network.device) for name, value in tensors([pairs[i] for i in some]).items()}
         where, targets = labelled(batch.pop("labels"))
         logits = logits_at(model.network, where, **batch, use_cache=False).float()

@@ -14,7 +14,7 @@ from ontarget.decoding.jobs import plan
 from ontarget.errors import InputError, check_number
 from ontarget.methods.base import Vanilla
 from ontarget.models import Model
-from ontarget.networks import padded_inputs
+from ontarget.networks import by_length, padded_inputs
 from ontarget.phrases import Phrases
 from ontarget.reading.roles import tidy_prompts
 
@@ -59,9 +59,8 @@ def representations(
 
 @torch.no_grad()
 def last_states(model: Model, contexts: list[tuple[int, ...]], layer: int, batch_size: int) -> np.ndarray:
-    order, found = sorted(range(len(contexts)), key=lambda i: -len(contexts[i])), {}
-    for start in range(0, len(order), batch_size):
-        some = order[start : start + batch_size]
+    found: dict[int, np.ndarray] = {}
+    for some in by_length([len(context) for context in contexts], batch_size):
         inputs = padded_inputs([contexts[i] for i in some], model.network.device)  # on the right: no real token sees it
         hidden = model.network(**inputs, output_hidden_states=True, use_cache=False, logits_to_keep=1).hidden_states
         found |= {

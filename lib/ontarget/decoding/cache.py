@@ -13,6 +13,11 @@ _SPARE_COLUMNS = 32
 class SlotLayer(DynamicLayer):
     """One layer's keys and values, as views into larger buffers [rows, heads, columns, head size]."""
 
+    keys: Tensor
+    values: Tensor
+    rows: int
+    length: int
+
     def __init__(self, keys: Tensor, values: Tensor, rows: int, length: int) -> None:
         super().__init__()
         self.dtype, self.device, self.is_initialized = keys.dtype, keys.device, True

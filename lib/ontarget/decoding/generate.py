@@ -4,12 +4,11 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from ontarget.progress import bar as progress_bar
 
 from ontarget import parallel, store
 from ontarget.decoding import batching
@@ -18,13 +17,15 @@ from ontarget.errors import InputError, check_number
 from ontarget.methods.base import Method
 from ontarget.models import Model
 from ontarget.phrases import PhraseFiles, Phrases
+from ontarget.progress import bar as progress_bar
 from ontarget.reading.roles import tidy_prompts
 from ontarget.tokenising import Tokens
 from ontarget.weights import Live
 
 _RESULT = ("answer", "token_ids", "finish")
 _BAR = "decoding {percentage:3.0f}%|{bar}| {n:.0f}/{total} answers [{elapsed}, {remaining} left]"
-_STALE = {*_RESULT, "model", "method", "family", "style", "detected", "verdict", "spans", "detector"}
+_OURS = {*_RESULT, "model", "method", "family", "style", *(setting.name for setting in fields(Options))}
+_SCORES = {"detected", "verdict", "spans", "detector", "judge", "comet", "entities", "entities_missing", "compute"}
 
 
 def generate(
@@ -55,7 +56,12 @@ def generate(
     prompts, methods = tidy_prompts(prompts), as_methods(methods)
     jobs = plan(model, prompts, methods, max_new_tokens, Phrases(phrases))
     if parallel.must_launch(num_processes, model):
-        shared = {"batch_size": batch_size, "run_dir": run_dir, "phrases": phrases, "progress": progress}
+        shared: dict[str, Any] = {
+            "batch_size": batch_size,
+            "run_dir": run_dir,
+            "phrases": phrases,
+            "progress": progress,
+        }
         return parallel.launch(num_processes, generate, model, prompts, methods, **asdict(options), **shared)
 
     rows = _describe(model, jobs, options)
@@ -103,8 +109,10 @@ def _describe(model: Model, jobs: list[Job], options: Options) -> dict[Job, dict
     taken = {"id", "question", "language", "prompt", "source_text", "source_language", "reference", *_RESULT}
     if clash := taken & {name for method in methods.values() for name in method.settings}:
         raise InputError(f"The setting {min(clash)!r} would overwrite that column of the answers. Rename the field.")
+    # A column of the prompts that the answers need for themselves rides along under another name.
+    ours = _OURS | _SCORES | {name for method in methods.values() for name in method.settings}
     return {
-        job: {column: value for column, value in job.row.fields.items() if column not in _STALE}
+        job: {f"{column}_original" if column in ours else column: value for column, value in job.row.fields.items()}
         | {"model": model.name, **search, **named[job.setting], "style": job.row.style}
         for job in jobs
     }

@@ -43,18 +43,22 @@ class StopRule:
         self.ids, self.codec = row.model.stop_ids, row.model.codec
         self.texts = ("\n", "\r", *row.prompt.labels) if is_translation(row.fields) else ()
         self.pattern = re.compile("|".join(map(re.escape, self.texts)))
+        # A chat model may leave a blank line after the start of its turn; only a base model's line can be empty.
+        self.skipped = "\r\n " if row.prompt.messages else ""
         self.window = max((len(text.encode()) for text in self.texts), default=0) + 1  # a token is a byte or more
 
     def reached(self, tokens: Tokens) -> bool:
         if tokens[-1] in self.ids:
             return True
-        return bool(self.texts and self.pattern.search(self.codec.decode(tokens[-self.window :])))
+        if not self.texts or not self.pattern.search(self.codec.decode(tokens[-self.window :])):
+            return False
+        return bool(self.pattern.search(self.codec.decode(tokens).lstrip(self.skipped)))
 
     def result(self, tokens: Tokens) -> dict[str, Any]:
         stopped = bool(tokens) and self.reached(tokens)
         text = self.codec.decode(tokens[:-1] if stopped and tokens[-1] in self.ids else tokens)
         kept = tokens[:-1] if stopped else tokens
-        if self.texts and (match := self.pattern.search(text)):
+        if self.texts and (match := self.pattern.search(text, len(text) - len(text.lstrip(self.skipped)))):
             text = text[: match.start()]
             while match[0].strip() and kept and self.codec.decode(kept[:-1]).startswith(text.rstrip()):
                 kept = kept[:-1]  # the label's earlier tokens
@@ -95,7 +99,7 @@ def plan(
         framed: dict[str, tuple[Row, StopRule]] = {}
         known: dict[Stream, Stream] = {}
         for j, method in enumerate(methods):
-            style = method.style or ("basic" if is_translation(fields) else method.parts[0].instruction_style)
+            style = method.style_for("basic" if is_translation(fields) else None)
             if style not in framed:
                 row = Row(fields, style, model, phrases)
                 framed[style] = row, StopRule(row)

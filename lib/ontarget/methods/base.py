@@ -89,12 +89,14 @@ class Method:
     def __add__(self, other: "Method") -> "Method":
         if not isinstance(other, Method):
             return NotImplemented
-        styles = {method.style or method.instruction_style for method in (*self.parts, *other.parts)}
-        if len(styles) > 1:
-            raise InputError(
-                f"{self.label} and {other.label} have different styles, so they cannot be added. Give both the same style=."
-            )
-        return Sum((*self.parts, *other.parts), style=self.style or other.style)
+        total = Sum((*self.parts, *other.parts), style=self.style or other.style)
+        if total.style:  # what style=None means is only known for a row, but it is "basic" for every translation
+            total.style_for("basic" if total.style == "basic" else None)
+        return total
+
+    def style_for(self, default: str | None) -> str:
+        """The style in use, given the task's default (None for an instruction, where each method has its own)."""
+        return self.style or default or self.instruction_style
 
 
 def _is_number(value: Any) -> bool:
@@ -115,7 +117,8 @@ class Sum(Method):
     addends: tuple[Method, ...]
 
     def streams(self, row: Row) -> dict[str, Stream]:
-        named, main = {}, row.main
+        named: dict[str, Stream] = {}
+        main = row.main
         for i, part in enumerate(self.parts):
             own = dict(part.streams(row))
             changed = own.pop(MAIN, row.main)
@@ -125,6 +128,16 @@ class Sum(Method):
 
     def term(self, step: Step) -> Tensor | float:
         return sum(part.term(step.part(f"{i}:")) for i, part in enumerate(self.parts))
+
+    def style_for(self, default: str | None) -> str:
+        if len(styles := {part.style_for(default) for part in self.parts}) > 1:
+            raise InputError(
+                f"The parts of {self.family} have different styles, {sorted(styles)}. Give each the same style=."
+            )
+        return styles.pop()
+
+    def under(self, style: str | None) -> Method:
+        return Sum(tuple(part.under(style) for part in self.parts), style=style)
 
     @property
     def parts(self) -> tuple[Method, ...]:

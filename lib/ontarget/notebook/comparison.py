@@ -19,7 +19,11 @@ _SHORT = 300  # characters: the benchmark's longer cross-lingual prompts would d
 def harm_sets(
     english: str, crosslingual: str, sentences: str, size: int, languages: Sequence[str], data_dir: str | None
 ) -> pd.DataFrame:
-    """About `size` prompts each: English ones, English ones that ask for another language, and requests to translate."""
+    """About `size` prompts each: in English, in English but asking for another language, and to translate."""
+    if "en" in languages:
+        raise InputError("compare_methods tests English by itself, as a harm. Take it out of the parameter languages.")
+    if sentences == "sentences" and set(languages) - {"fr", "de", "pt"}:
+        raise InputError("The built-in sentences are in fr, de and pt only. Set the parameter sentence_data to flores.")
     each = -(-size // len(languages))
     if crosslingual == "instructions":
         asked = prompts("instructions", "test", each, ["en"], None)
@@ -52,7 +56,9 @@ def within_budget(grids: dict[str, list[Method]], budget: int, model: Model) -> 
     grids = {key: grid[:budget] for key, grid in grids.items() if model.base or "PED" not in key}
     if short := [key for key, grid in grids.items() if len(grid) < budget]:
         raise InputError(f"{short[0]} has fewer than {budget} settings to try. Give it more, or lower budget.")
-    return {key: list(dict.fromkeys(grid)) for key, grid in grids.items()}  # in a shallow model, two depths may be one layer
+    return {
+        key: list(dict.fromkeys(grid)) for key, grid in grids.items()
+    }  # in a shallow model, two depths may be one layer
 
 
 def with_compute(
@@ -71,7 +77,12 @@ def with_compute(
 
 def summary(scored: pd.DataFrame, metrics: Sequence[str], baseline: str) -> pd.DataFrame:
     """One summary by method: `metrics` on the main set, and each harm on its own set."""
-    wanted = {"main": metrics, "english": ["english"], "crosslingual": ["crosslingual"], "translation": ["chrf"]}
+    wanted = {
+        "main": ["on_target", "echo", *metrics],
+        "english": ["english"],
+        "crosslingual": ["crosslingual"],
+        "translation": ["chrf"],
+    }
     parts = [
         summarize(scored[scored["set"] == key], metrics=own, by="method", baseline=baseline)
         for key, own in wanted.items()

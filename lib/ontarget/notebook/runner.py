@@ -18,7 +18,7 @@ from nbclient.exceptions import DeadKernelError
 
 from ontarget.errors import InputError, check_choice, first_line
 from ontarget.resources import NOTEBOOKS
-from ontarget.store import writing_to
+from ontarget.store import lock, writing_to
 
 
 def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:
@@ -32,9 +32,11 @@ def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:
     for name in parameters:
         check_choice(f"parameter of {path.stem}:", name, known)
     folder = Path(parameters.get("output_dir") or Path("runs", path.stem)).expanduser()
-    output = folder / f"{path.stem}.out.ipynb"
+    rank = int(os.environ.get("RANK", 0))  # under a launcher, every process runs the notebook
+    output = folder / f"{path.stem}{f'.{rank}' if rank else ''}.out.ipynb"
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
+        held = None if rank else lock(folder)
     logging.getLogger("papermill").setLevel(logging.ERROR)
     streams = {"stdout_file": sys.stdout, "stderr_file": sys.stderr, "progress_bar": False}
     try:
@@ -46,6 +48,9 @@ def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:
         raise InputError(f"{error.evalue}{where}") from None
     except DeadKernelError:
         raise InputError("The kernel died, perhaps for lack of memory. Run again to resume.") from None
+    finally:
+        if held:
+            held.release()
     # After an interrupt, papermill marks every cell as completed.
     if any(cell.cell_type == "code" and cell.source.strip() and not cell.execution_count for cell in executed.cells):
         raise KeyboardInterrupt

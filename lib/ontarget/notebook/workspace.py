@@ -31,6 +31,8 @@ class Workspace:
 
     def keep(self, name: str, exhibit: Any) -> None:
         """Save a table or chart under `figures`, and show it."""
+        if int(os.environ.get("RANK", 0)):
+            return  # under a launcher, the first process does it
         display(exhibit.save(self.figures / name))
         if os.environ.get("ONTARGET_TERMINAL") and isinstance(exhibit, Table):
             print(f"\n{self.figures / name}\n{exhibit}\n")
@@ -52,21 +54,22 @@ def prompts(
     size: int | None,
     languages: Iterable[str],
     data_dir: str | None,
-    source_language: str | Iterable[str] | None = None,
+    source_language: str | None = None,
 ) -> pd.DataFrame:
     """`size` prompts for each language from the dev or test part of a data set, or of the user's file."""
     languages = list(languages)
     if not _is_file(data):
         options = {"source_language": source_language or "en", "split": split, "data_dir": data_dir}
         return datasets.sample(datasets.dataset(data, languages=languages, **options), size)  # type: ignore[arg-type]
-    rows = read_prompts(data)
+    only = {"language": languages[0] if len(languages) == 1 else None}
+    rows = read_prompts(data, source_language=source_language, **only)  # type: ignore[arg-type]
+    if others := sorted(set(rows["language"]) - set(languages)):
+        print(f"{data}: leaving out the rows in {', '.join(others)}, which are not among the languages asked for.")
     if "split" in rows and split:
         rows, split = rows[rows["split"].str.lower() == split], None
-    wanted = rows["language"].isin(languages) if languages else rows["language"].notna()
+    wanted = rows["language"].isin(languages)
     if source_language and "source_language" in rows:
-        wanted &= rows["source_language"].isin(
-            [source_language] if isinstance(source_language, str) else source_language
-        )
+        wanted &= rows["source_language"] == source_language
     if (rows := datasets.sample(rows[wanted], size, split=split) if wanted.any() else rows[wanted]).empty:
         raise InputError(
             f"{data} has no {split or 'such'} rows in {', '.join(languages)}. Set the languages to those of the file."
@@ -135,13 +138,15 @@ class Scorer:
                 )
             judge.client()
 
-    def __call__(self, answers: pd.DataFrame) -> pd.DataFrame:
+    def __call__(self, answers: pd.DataFrame, only: str | None = None) -> pd.DataFrame:
+        """With `only`, the other costly metrics are skipped."""
+        names = [only] if only else self.names
         scored = verdicts.score(answers, detector=self.detector).reset_index(drop=True)
-        if "judge" in self.names:
+        if "judge" in names:
             scored = judge.judge(scored, **self.judging)
-        if "comet" in self.names and "reference" in scored:
+        if "comet" in names and "reference" in scored:
             scored = comet.comet(scored)
-        if "mer" in self.names and "source_language" in scored:
+        if "mer" in names and "source_language" in scored:
             english = scored[scored["source_language"] == "en"]  # as in the paper
             found = entities.entities(english) if len(english) else english
             scored[["entities", "entities_missing"]] = found.reindex(

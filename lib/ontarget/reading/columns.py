@@ -55,7 +55,8 @@ def standardise(frame: pd.DataFrame, columns: Mapping[str, str], *, text_is: str
         present = [alias for alias in aliases if alias in frame]
         if role not in frame and len(present) > 1:
             raise InputError(
-                f"Both {present[0]!r} and {present[1]!r} could be the {role}. Choose with columns={{'{role}': '{present[0]}'}}."
+                f"Both {present[0]!r} and {present[1]!r} could be the {role}. "
+                f"Choose with columns={{'{role}': '{present[0]}'}}."
             )
         if role not in frame and present:
             frame = frame.rename(columns={present[0]: role})
@@ -64,7 +65,9 @@ def standardise(frame: pd.DataFrame, columns: Mapping[str, str], *, text_is: str
     if "messages" in frame and "prompt" not in frame:
         frame = _from_messages(frame)
     # `source` is a sentence only beside other signs of translation: the confusion benchmark names data sets in it.
-    translated = {"source_language", "reference", "target"} & set(frame) and not {"task", "prompt"} & set(frame)
+    translated = not {"task", "prompt"} & set(frame) and (
+        "source_language" in frame or ("source" in frame and bool({"reference", "target"} & set(frame)))
+    )
     fallbacks = [("source", "source_text"), ("target", "reference")] if translated else []
     if not translated and "source_text" not in frame:
         fallbacks += [("question", "prompt"), ("input", "prompt"), ("text", text_is)]

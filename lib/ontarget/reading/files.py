@@ -24,6 +24,7 @@ _BOMS = {
 }
 # Another code page read as Windows-1252 gives runs of accents, or capitals and symbols inside words.
 _NOT_WESTERN = regex.compile(r"[^\x00-\x7f\xa0«»…“”]{4}|\p{Ll}[À-ÖØ-ÞŠŽŸŒƒˆ‰¹³¼¾¿±¶‚„‡†‹›]\p{Ll}|\p{Ll}[ŽˆƒÃ]")
+_FENCE = re.compile(r"\A\s*```\w*\r?\n(.*\n)```\s*\Z", re.S)  # around a table copied from a chat
 _HEADER_SEARCH = 30  # rows
 Knows = Callable[[str], bool]
 
@@ -67,7 +68,7 @@ def read_table(path: str | Path, knows: Knows, encoding: str | None = None) -> p
         frame = _parquet(path)
     elif suffix in (".xlsx", ".xlsm"):
         frame = _workbook(path, knows)
-    elif not (text := read_text(path, encoding)).strip():
+    elif not (text := _FENCE.sub(r"\1", read_text(path, encoding))).strip():
         frame = pd.DataFrame()
     elif suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
         frame = _json(path, text)
@@ -100,9 +101,9 @@ def _json(path: Path, text: str) -> pd.DataFrame:
         lists = [v for k, v in only.items() if _is_records(v) and k not in ("messages", "conversations", "history")]
         if len(lists) == 1:
             values = lists[0]
-        elif only and {type(v) for v in only.values()} in ({list}, {dict}) and "messages" not in only:
-            if len({len(v) for v in only.values()}) == 1:
-                values = pd.DataFrame(only, dtype=object).to_dict("records")
+        elif {type(v) for v in only.values()} in ({list}, {dict}) and "messages" not in only:
+            equally_long = len({len(column) for column in only.values()}) == 1
+            values = pd.DataFrame(only, dtype=object).to_dict("records") if equally_long else values
     elif len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     if values and not _is_records(values):
@@ -138,6 +139,12 @@ def _delimited(path: Path, text: str, knows: Knows) -> pd.DataFrame:
         if separator not in "\t\x1f":
             raise
         rows = list(_csv_rows(path, text, delimiter=separator, quoting=csv.QUOTE_NONE))  # joined with no quoting
+    joined = separator == "\t" and any("\t" in cell and "\n" in cell for _, cells in rows for cell in cells)
+    if joined and len({line.count("\t") for line in text.split("\n") if line}) == 1:  # by a stray quote
+        rows = list(_csv_rows(path, text, delimiter=separator, quoting=csv.QUOTE_NONE))
+    if separator == "\x1f":  # a spreadsheet saves the empty cell of a single column as a blank line
+        last = max((n for n, cells in rows if cells), default=0)
+        rows = [(n, cells or [""] * (n < last)) for n, cells in rows]
     unguarded = [(n, [c[1:] if c[:1] == "'" and GUARDED.match(c) else c for c in cells]) for n, cells in rows]
     return _under_header(path, unguarded, knows)
 

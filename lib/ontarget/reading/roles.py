@@ -41,7 +41,7 @@ def read_prompts(
     frame = _read(path, main, columns, language, source_language, encoding, reference=reference)
     if source_language and "source_text" not in frame:
         frame = frame.rename(columns={"prompt": "source_text"})
-    if _is_lines(path, encoding) and not reference:
+    if main in frame and set(frame) <= {main, "language", "source_language"} and language:  # a list, with blank lines
         frame = frame[frame[main].map(has_text)].reset_index(drop=True)
     return tidy_prompts(frame)
 
@@ -87,7 +87,7 @@ def _is_lines(path: File, encoding: str | None) -> bool:
         return False
     first = "".join(read_lines(path, encoding)[:1])
     headed = any(sum(names.knows({}, cell.strip('"')) for cell in first.split(s)) > 1 for s in "\t,;|")
-    return not headed and not first.startswith(('{"', '[{"'))
+    return not headed and first.strip().lower() not in _TEXTS and not first.startswith(('{"', '[{"'))
 
 
 def _read(

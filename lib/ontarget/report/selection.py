@@ -50,7 +50,8 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str = "on_target") ->
         advice = f"None beats a plain language prompt: {prompt} has {rate(prompt)} (n = {gains.loc[prompt, 'n']})."
         if len(rivals) and rivals["value"].max() > gains.loc[prompt, "value"]:
             best = rivals["value"].idxmax()
-            advice += f" {best} is ahead, with {rate(best)}, but too little to tell (p = {rivals.loc[best, 'p']:.2f} before correction)."
+            advice += f" {best} is ahead, with {rate(best)}, but by too little to tell"
+            advice += f" (p = {rivals.loc[best, 'p']:.2f} before correction)."
         return advice
     best = winners["value"].idxmax()
     costs = []

@@ -39,7 +39,7 @@ class Table:
 
     @property
     def values(self) -> pd.DataFrame:
-        index = [*self.blocks, *self.keys] or [0] * len(self.data)
+        index: list = [*self.blocks, *self.keys] or [0] * len(self.data)
         return self.data.pivot_table("value", index, self.across, sort=False, dropna=False).dropna(how="all")
 
     def _grid(self, markup: _Markup) -> tuple[list[str], list[tuple[str, list[list[str]]]]]:
@@ -137,7 +137,8 @@ class Table:
             lines += ["\\midrule", *[f"\\multicolumn{{{len(header)}}}{{l}}{{\\emph{{{name}}}}} \\\\"] * bool(name)]
             lines += [" & ".join(row) + " \\\\" for row in rows]
         caption = labels.latex(" ".join(self.notes)).replace("\\textbar{}", "\\textbar{}\\allowbreak{}")
-        opening = "\\begin{table*}\n\\centering\\small\n\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
+        opening = "\\begin{table*}\n\\centering\\small\n"
+        opening += "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
         return (
             opening
             + "\n".join(lines)

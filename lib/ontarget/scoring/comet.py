@@ -26,11 +26,16 @@ def find_program(program: str | Path | None = None) -> str:
 
 
 def comet(
-    answers: pd.DataFrame, *, program: str | Path | None = None, model: str = "Unbabel/wmt22-comet-da", gpus: int = 0
+    answers: pd.DataFrame,
+    *,
+    program: str | Path | None = None,
+    model: str = "Unbabel/wmt22-comet-da",
+    gpus: int | None = None,
 ) -> pd.DataFrame:
     """Add the column `comet`, missing where there is no reference. `model` is a hub name or a checkpoint file."""
     check_columns(answers, _FILES.values(), "comet")
     executable, frame = find_program(program), tidy_answers(answers)
+    gpus = int(bool(shutil.which("nvidia-smi"))) if gpus is None else gpus
     triples = [tuple(" ".join(text.split()) for text in row) for row in frame[list(_FILES.values())].to_numpy()]
     distinct = [triple for triple in dict.fromkeys(triples) if triple[2]]  # a sweep repeats most translations
     if not distinct:

@@ -40,6 +40,8 @@ def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
     echo has four fifths of its words in runs from the prompt, and either asks a question, adds no word or covers a
     good part of the prompt.
     """
+    if not prompt:
+        return []
     said, asked = ([_unaccented(word) for word in units(text)] for text in (answer, prompt))
     if not said or not asked or all(word.isdigit() for word in said):
         return []
@@ -64,23 +66,26 @@ def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
 
 def loop(answer: str) -> list[Span]:
     """Where the answer repeats itself, if that is half of it or more."""
+    # A quick way out: if half of a text repeats, so do several of a dozen evenly spaced pieces of it.
+    text = " ".join(answer.casefold().split())
+    probes = (text[at : at + 8] for at in range(0, len(text) - 7, max(1, len(text) // 12)))
+    if sum(text.count(probe) > 1 for probe in probes) < 3:
+        return []
     words = units(answer)
-    size = _gram_size(words, 4)
+    size = _gram_size(words, 4) if len(set(words)) <= len(words) / 2 + 8 else len(words)
     seen: set[tuple] = set()
     again = [False] * len(words)
-    grams = list(zip(*(words[i:] for i in range(size))))
-    if len(set(grams)) < len(grams):
-        for i, gram in enumerate(grams):
-            if gram in seen:
-                again[i : i + size] = [True] * size
-            seen.add(gram)
-        if sum(again) >= max(len(words) / 2, size + 1):
-            return _runs(answer, again)
-    if len(set(answer[len(answer) // 2 :][:40])) <= 20 or len(set(answer[:40])) <= 20 or len(set(answer[-40:])) <= 20:
-        stutters = [
-            match.span() for match in _STUTTER.finditer(answer) if len(match[0]) >= 16 and not _is_rule(match[1], words)
-        ]
-        if 2 * sum(end - start for start, end in stutters) >= len(answer.strip()) > 0:
+    for i in range(len(words) - size + 1):
+        if (gram := tuple(words[i : i + size])) in seen:
+            again[i : i + size] = [True] * size
+        seen.add(gram)
+    if sum(again) >= max(len(words) / 2, size + 1):
+        return _runs(answer, again)
+    if any(
+        text.count(text[at : at + 6]) >= max(2, len(text) / 60) for at in range(0, len(text), max(1, len(text) // 5))
+    ):
+        stutters = [m.span() for m in _STUTTER.finditer(answer) if len(m[0]) >= 16 and not _is_rule(m[1], words)]
+        if 2 * sum(end - start for start, end in stutters) >= len(text) > 0:
             return stutters
     return []
 

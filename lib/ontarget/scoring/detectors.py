@@ -1,20 +1,18 @@
 """Two offline, deterministic language detectors."""
 
 import contextlib
-import unicodedata
+import re
 from collections.abc import Iterable
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import regex
-
 from ontarget import languages
 from ontarget.errors import InputError, check_choice
+from ontarget.scoring.characters import HAN, KANA, count
 
-_KANA, _HAN = regex.compile(r"[\p{Hiragana}\p{Katakana}]"), regex.compile(r"\p{Han}")
-_UNREADABLE = regex.compile(r"[\s\p{Cs}\p{Cc}]+")
+_UNREADABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
 class Detector:
@@ -51,6 +49,7 @@ def label_tag(label: str) -> str:
     return code
 
 
+@cache
 def _label(label: str) -> str:
     """fastText's dialect labels mostly fall on standard Chinese and Arabic text."""
     return {"wuu": "zh", "yue": "zh", "arz": "ar"}.get(tag := label_tag(label), tag)
@@ -60,10 +59,10 @@ class FastText(Detector):
     name = "fasttext"
 
     def guesses(self, text: str) -> dict[str, float]:
-        text = _UNREADABLE.sub(" ", unicodedata.normalize("NFKC", text))
-        if sum(map(str.isupper, text)) > sum(map(str.islower, text)):
+        text = _UNREADABLE.sub(" ", text)
+        if text[:12].isupper() and sum(map(str.isupper, text)) > sum(map(str.islower, text)):
             text = text.replace("İ", "i").lower()
-        labels, probabilities = fasttext_model().predict(text, k=5)
+        labels, probabilities = fasttext_model().predict(text, k=3, threshold=0.02)
         found: dict[str, float] = {}
         for label, probability in zip(labels, probabilities):
             language = _label(label)
@@ -75,12 +74,12 @@ class FastText(Detector):
     @cached_property
     def known(self) -> set[str]:
         """Prediction prunes unlikely labels, so they are read from the model file's dictionary."""
-        return {_label(label.decode()) for label in regex.findall(rb"__label__[a-z]+", _model_file().read_bytes())}
+        return {_label(label.decode()) for label in re.findall(rb"__label__[a-z]+", _model_file().read_bytes())}
 
 
 def han_language(text: str) -> str | None:
     """Japanese has kana; Han characters with next to none are Chinese."""
-    kana, han = len(_KANA.findall(text)), len(_HAN.findall(text))
+    kana, han = count(KANA, text), count(HAN, text)
     return None if not kana + han else "ja" if kana > 0.05 * han else "zh"
 
 

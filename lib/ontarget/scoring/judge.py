@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from ontarget import progress
 
-from ontarget import store
+from ontarget import progress, store
 from ontarget.errors import InputError, check_columns, check_number, first_line, import_extra
 from ontarget.framing import has_text
 from ontarget.reading import downloads
@@ -73,7 +72,7 @@ def judge(
                 store.write_json(path, reply)
         return value
 
-    cases = [None if row["verdict"] in ("empty", "wrong_language") else _case(row) for row in frame.to_dict("records")]
+    cases = [None if _fails(row) else _case(row) for row in frame.to_dict("records")]
     distinct, pool = [case for case in dict.fromkeys(cases) if case], ThreadPoolExecutor(workers)
     try:
         grades = dict(zip(distinct, progress.bar(pool.map(grade, distinct), "judging", len(distinct))))
@@ -83,6 +82,12 @@ def judge(
     if missing := frame["judge"].isna().sum():
         warnings.warn(f"{missing} of {len(frame)} judge replies were unreadable and count as missing.", stacklevel=2)
     return frame
+
+
+def _fails(row: dict) -> bool:
+    """An echo or a loop may be in the wrong language too."""
+    foreign = has_text(row.get("detected")) and row["detected"] != row["language"]
+    return row["verdict"] in ("empty", "wrong_language") or (row["verdict"] in ("echo", "loop") and foreign)
 
 
 def _case(row: dict) -> str:

@@ -1,48 +1,76 @@
 """Which language a text is in, and which of its parts are in another."""
 
+import re
 import unicodedata
 from functools import cache
 
-import regex
 import wordfreq
 
 from ontarget import languages
 from ontarget.scoring import prose
+from ontarget.scoring.characters import DENSE, HANGUL, KANA, LETTERS, NOT_LATIN, WORD, count, ranges, runs_of
 from ontarget.scoring.detectors import Detector, han_language
-from ontarget.scoring.prose import WORD, Span
+from ontarget.scoring.prose import Span
 
 # Pairs that detectors cannot tell apart in a sentence. The wanted one gets the benefit of the doubt.
 _NEIGHBOURS = [{"id", "ms"}, {"no", "nn", "da"}, {"hr", "bs", "sr", "sh"}]
-_DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
-_HANGUL = regex.compile(r"\p{Hangul}")
-_NOT_LATIN = regex.compile(r"[\p{L}--[\p{Latin}\p{Greek}\p{Common}]]", regex.V1)
-_LATIN_WORD = regex.compile(r"[\p{Latin}\d]+(?:['’-]\p{Latin}+)*")
-_CLAUSE = regex.compile(r"[^,;—\s][^,;—]*")
-_PARTICLES = frozenset("of the and de la le du des van von der den del da di el al bin for in on".split())
-_EVERYDAY = {"en": 3.3, "es": 5.0, "fr": 5.0, "de": 5.0, "pt": 5.3, "vi": 5.0}  # log10 of uses in a billion words
-_SYMBOLS = frozenset("sin cos tan log exp sqrt max min lim mod".split())
+_LATIN_WORD = re.compile("[{0}0-9]+(?:['’-][{0}]+)*".format(ranges(r"\p{Latin}")))
+_CLAUSE = re.compile(r"[^,;—\s][^,;—]*")
+_PARTICLES = frozenset(
+    [
+        "of",
+        "the",
+        "and",
+        "de",
+        "la",
+        "le",
+        "du",
+        "des",
+        "van",
+        "von",
+        "der",
+        "den",
+        "del",
+        "da",
+        "di",
+        "el",
+        "al",
+        "bin",
+        "for",
+        "in",
+        "on",
+    ]
+)
+# The least frequency of an everyday word, as log10 of its uses in a billion words.
+_EVERYDAY = {"en": 3.3, "es": 5.0, "fr": 5.0, "de": 5.0, "pt": 5.3, "vi": 5.0}
+_SYMBOLS = frozenset(["sin", "cos", "tan", "log", "exp", "sqrt", "max", "min", "lim", "mod"])
 
 
 def size(text: str) -> float:
-    """Roughly how many words of language a text holds. Lone Latin letters are symbols, not words."""
-    dense = len(_DENSE.findall(text)) if not text.isascii() else 0
-    words = WORD.findall(_DENSE.sub(" ", text) if dense else text)
-    return dense / 2 + sum(max(1, len(word) // 12) for word in words if len(word) > 1 and word not in _SYMBOLS)
-
-
-def _without_names(text: str) -> str:
-    """Latin-script names and terms say nothing of the language of a text in another script."""
-    if text.isascii() or not (others := len(_NOT_LATIN.findall(text))):
-        return text
-    common = sum(word.islower() for word in _LATIN_WORD.findall(text))
-    return _LATIN_WORD.sub(" ", text) if size(_LATIN_WORD.sub(" ", text)) >= common and others > 1 else text
+    """Roughly how many words of language a text holds, up to a dozen or so. Lone letters are symbols, not words."""
+    words = 0.0
+    for match in WORD.finditer(text):
+        word = match[0]
+        if max(word[0], word[-1]) > "\u10ff" and (dense := count(DENSE, word)):
+            words += dense / 2
+        elif len(word) > 1 and word not in _SYMBOLS:
+            words += len(word) // 12 or 1
+        if words >= 12:
+            break
+    return words
 
 
 def guesses(text: str, detector: Detector) -> dict[str, float]:
-    text = _without_names(unicodedata.normalize("NFKC", text))
-    if not text.isascii() and 2 * (dense := len(_DENSE.findall(text))) > len(prose.LETTER.findall(text)):
-        return {"ko" if 3 * len(_HANGUL.findall(text)) > dense else han_language(text) or "zh": 1.0}  # the script tells
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        if others := count(NOT_LATIN, text):
+            # Latin-script names and terms say nothing of the language of a text in another script.
+            latin = _LATIN_WORD.findall(text)
+            dense = count(DENSE, text)
+            if latin and others > 1 and dense / 2 + (others - dense) / 5 >= sum(map(str.islower, latin)):
+                text = _LATIN_WORD.sub(" ", text)
+            if dense and 2 * dense > count(LETTERS, text):  # the script tells
+                return {"ko" if 3 * count(HANGUL, text) > dense else han_language(text) or "zh": 1.0}
     return detector.guesses(text.lower() if text.isupper() else text)
 
 
@@ -59,12 +87,12 @@ def identify(text: str, detector: Detector, wanted: str) -> tuple[str | None, bo
     if not words or not (found := guesses(text, detector)):
         return None, False
     best, runner_up = next(iter(found)), [*found.values(), 0.0][1]
-    if (wanted, best) == ("zh", "ja") and 4 * len(_KANA.findall(text)) < len(_DENSE.findall(text)):
+    if (wanted, best) == ("zh", "ja") and 4 * count(KANA, text) < count(DENSE, text):
         return "zh", True  # too few kana for Japanese: Chinese with an intrusion
     confident = 0.9 if words < 3 else 0.6 if words < 6 else 0.4 if words < 12 else 0.0
     if words >= 3 and found[best] > 3 * runner_up:  # unsure, but with no rival
         confident = min(confident, 0.25 if best == wanted else 0.4)
-    if _is_names(text) and words < 6 and not _NOT_LATIN.search(text):
+    if words < 6 and _is_names(text) and not NOT_LATIN.search(text):
         confident = 0.97
     if best == wanted:  # agreement with what was asked for is evidence too, so it needs less
         return (best, True) if _support(found, best) >= min(confident, 0.5 if words > 1 else 0.9) else (None, False)
@@ -81,31 +109,35 @@ def _is_names(text: str) -> bool:
 
 
 @cache
-def _script(language: str) -> regex.Pattern:
-    return regex.compile(rf"[\p{{L}}&&[{languages.script_class(language)}]]", regex.V1)
+def _script(language: str) -> re.Pattern[str]:
+    return runs_of(rf"\p{{L}}&&[{languages.script_class(language)}]")
 
 
 @cache
-def _foreign_run(language: str) -> regex.Pattern:
+def _foreign_run(language: str) -> re.Pattern[str]:
     """Words in scripts that are not the language's, with the spaces and punctuation between them."""
-    letter = rf"[[\p{{L}}\p{{M}}]--[\p{{Common}}\p{{Inherited}}{languages.script_class(language)}]]"
-    return regex.compile(rf"{letter}(?:{letter}|[\p{{Inherited}}\d]|[ ,'’&./-]{{1,3}}(?=\d*{letter}))*", regex.V1)
+    letter = ranges(rf"[\p{{L}}\p{{M}}]--[\p{{Common}}\p{{Inherited}}{languages.script_class(language)}]")
+    return re.compile(rf"[{letter}](?:[{letter}\u0300-\u036f\d]+|[ ,'’&./-]{{1,3}}(?=\d*[{letter}]))*")
 
 
 def foreign_spans(text: str, detector: Detector, wanted: str, prompt: str = "") -> list[Span]:
-    """Sentences in another language, and words in another script that are no name and not from the prompt."""
-    spans = []
-    if "Latn" not in languages.scripts(wanted) or _NOT_LATIN.search(text) or regex.search(r"\p{Greek}{3}", text):
-        spans = [m.span() for m in _foreign_run(wanted).finditer(text) if _is_intrusion(m[0], prompt)]
-    pieces, foreign = list(prose.sentences(text)), []
+    """Sentences and long clauses in another language, and words in another script that are no name or quote."""
+    spans = [match.span() for match in _foreign_run(wanted).finditer(text) if _is_intrusion(match[0], prompt)]
+    foreign: list[Span] = []
+    if not (spans or _LATIN_WORD.search(text)) and wanted in ("zh", "ko"):
+        return []  # nothing but the language's own script
+    pieces = list(prose.sentences(text))
     for start, end in pieces:
-        if len(pieces) > 1 and _is_foreign(text[start:end], detector, wanted):
+        sentence = text[start:end]
+        if (found := guesses(sentence, detector)).get(wanted, 0.0) >= 0.9:
+            continue
+        if len(pieces) > 1 and _is_foreign(sentence, found, detector, wanted):
             foreign.append((start, end))
-        else:
-            clauses = (
-                m for m in _CLAUSE.finditer(text, start, end) if m.span() != (start, end) and m[0].count(" ") >= 5
-            )
-            foreign += [m.span() for m in clauses if _is_foreign(m[0], detector, wanted, least=0.9)]
+            continue
+        clauses = (m for m in _CLAUSE.finditer(text, start, end) if m[0] != sentence and m[0].count(" ") >= 5)
+        foreign += [
+            m.span() for m in clauses if _is_foreign(m[0], guesses(m[0], detector), detector, wanted, least=0.9)
+        ]
     covered = bytearray(len(text))
     for start, end in foreign:
         covered[start:end] = b"\1" * (end - start)
@@ -115,7 +147,7 @@ def foreign_spans(text: str, detector: Detector, wanted: str, prompt: str = "") 
 def _is_intrusion(run: str, prompt: str) -> bool:
     if run.casefold() in prompt.casefold():
         return False
-    if _NOT_LATIN.search(run):
+    if NOT_LATIN.search(run):
         return True
     # Latin and Greek: names are capitalised, and units and symbols are short. What is left is ordinary words.
     words = [word for word in WORD.findall(run) if word.islower() and word not in _PARTICLES | _SYMBOLS]
@@ -131,12 +163,11 @@ def _is_common(word: str) -> bool:
     )
 
 
-def _is_foreign(sentence: str, detector: Detector, wanted: str, least: float = 0.0) -> bool:
-    words = size(sentence)
-    if words < 3 or (_is_names(sentence) and not _NOT_LATIN.search(sentence) and words < 9):
-        return False
-    found = guesses(sentence, detector)
+def _is_foreign(sentence: str, found: dict[str, float], detector: Detector, wanted: str, least: float = 0.0) -> bool:
     if not found or (best := next(iter(found))) == wanted or any({best, wanted} <= group for group in _NEIGHBOURS):
+        return False
+    words = size(sentence)
+    if words < 3 or (words < 9 and _is_names(sentence) and not NOT_LATIN.search(sentence)):
         return False
     if (wanted, best) == ("ja", "zh"):  # headings and names may be all kanji
         return words >= 6

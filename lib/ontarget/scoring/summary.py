@@ -99,7 +99,8 @@ def _with_pairing(scored: pd.DataFrame) -> pd.DataFrame:
     system = [column for column in (*APART, "method", "language") if column in frame]
     question = frame.groupby(system, dropna=False).cumcount().map("row {}".format).astype(object)
     for column in ("source_text", "prompt", "id", "question"):
-        if column in frame:
+        # An id that never recurs merely numbers the rows of several systems.
+        if column in frame and not (column == "id" and frame["id"].is_unique):
             known = frame[column].notna() & (frame[column] != "")
             question = frame[column].map(ascii).astype(object).where(known, question)
     return frame.assign(_question=question)
@@ -206,6 +207,8 @@ def _paired_test(ours: list[Sums], theirs: list[Sums], resamples: int, seed: int
             parts.append((table.loc[shared], statistics))
             partners.append(other.loc[shared])
     if not parts:
+        if ours and theirs:
+            warnings.warn("A system shares no question with the baseline, so its p is missing.", stacklevel=3)
         return np.nan
     differences = [other - table for (table, _), other in zip(parts, partners)]
     if not any(difference.to_numpy().any() for difference in differences):

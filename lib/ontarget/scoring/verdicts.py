@@ -1,5 +1,6 @@
 """`ot.score`: one verdict on every answer."""
 
+import re
 from functools import lru_cache, partial
 
 import pandas as pd
@@ -11,7 +12,7 @@ from ontarget.scoring.detectors import Detector, get_detector
 from ontarget.scoring.prose import Span
 
 VERDICTS = ("ok", "wrong_language", "mixed", "echo", "loop", "empty", "undetermined")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\x00"))
+_VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")
 
 
 def score(answers: pd.DataFrame, *, detector: str = "fasttext") -> pd.DataFrame:
@@ -40,7 +41,7 @@ def verdict(
 ) -> tuple[str | None, str, list[Span]]:
     """The detected language, the first verdict that applies, and its spans."""
     said = prose.without_thinking(answer)
-    if not said.translate(_INVISIBLE).strip():
+    if not _VISIBLE.search(said):
         return None, "empty", []
     text = prose.prose(answer)
     own = prose.own_words(text)

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 import torch
-from ontarget import progress
 from transformers import TrainerCallback
 
+from ontarget import progress
 from ontarget.models import Model
 from ontarget.reading.writing import write
 from ontarget.training.trainer import not_finite

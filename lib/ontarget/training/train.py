@@ -1,12 +1,15 @@
 """`ot.train`: one arm of LoRA instruction tuning, resumable, into a standard peft adapter."""
 
+import gc
 import json
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,7 @@ from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
 from ontarget.training.trainer import PIPTrainer
 from ontarget.weights import Adapter
 
+_FIXED = ("weights", "dtype", "data", "frame", "phrases", "template_options")
 _FREE = ("micro_batch_size", "gradient_checkpointing", "save_every")  # these may change between two parts of a run
 
 
@@ -55,6 +59,7 @@ def train(
         raise InputError(
             "The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh')."
         )
+    parallel.check_first_gpu(model)
     world = int(os.environ.get("WORLD_SIZE", num_processes))
     launching = parallel.must_launch(num_processes, model)
     if settings.batch_size % world:
@@ -81,6 +86,9 @@ def train(
         "rows": counts,
     }
     card |= {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "data": store.digest(kept)}
+    card |= {"phrases": [collator.phrases.get(language, "answer_in") for language in languages]}
+    card |= {"template_options": model.codec.template_options}
+    card |= {"probes": store.digest(vars(probes)) if is_dataclass(probes) else None}
     card |= {"recipe": asdict(settings), "libraries": store.library_versions()}
     team = parallel.Team(model)
     with ExitStack() as stack:
@@ -93,11 +101,14 @@ def train(
             trainer = _trainer(model, schedule(kept, settings), collator, settings, folder, world)
             trainer.add_callback(callbacks.Progress(arm))
             if probes:
-                live = Model.live(trainer.model, model.codec)
-                trainer.add_callback(callbacks.Probing(probes, live, folder, arm, changed))
+                trainer.add_callback(
+                    callbacks.Probing(probes, Model.live(trainer.model, model.codec), folder, arm, changed)
+                )
             with store.writing_to(folder):
                 trainer.train(resume_from_checkpoint=checkpoint)
-                team.from_first(lambda: _finish(trainer, model, folder, card))
+                team.from_first(partial(_finish, trainer, model, folder, card))
+            del trainer
+            gc.collect()  # Accelerate's wrappers are cyclic, and the next arm needs the memory
     changed()
     return callbacks.read_probes(folder) if (folder / callbacks.PROBES).exists() else pd.DataFrame()
 
@@ -119,7 +130,7 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
 
     def essentials(card: dict) -> dict:
         recipe = {name: value for name, value in card["recipe"].items() if name not in _FREE}
-        return recipe | {name: card[name] for name in ("weights", "dtype", "data", "frame")}
+        return recipe | {name: card[name] for name in _FIXED if name in earlier}
 
     with store.writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -132,6 +143,11 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
             raise InputError(
                 f"{folder} holds a run with other {', '.join(changes)}. Choose another folder, or delete it."
             )
+    if card["probes"] and earlier.get("probes", card["probes"]) != card["probes"]:
+        warnings.warn(
+            f"{folder} was probed with other settings, and those rows stay. For new curves, use another folder.",
+            stacklevel=2,
+        )
     for checkpoint in sorted(folder.glob("checkpoints/checkpoint-*"), key=lambda p: -int(p.name.split("-")[1])):
         try:
             json.loads((checkpoint / "trainer_state.json").read_bytes())  # the last file that Trainer writes

@@ -18,3 +18,4 @@ languages: [fr, de, zh, ja, ko, ar, es, pt, en]
 test_size: null
 generate_every: 200
 max_new_tokens: 256
+frame: alpaca
