@@ -19,7 +19,7 @@ __all__ = ["bars", "gain_against_harm", "heatmap", "representations", "sweep", "
 _PROBES = {
     "logp_own": "log P(Y_l | X_l)",
     "logp_english": "log P(Y_en | X_l)",
-    "gap": "log P(Y_l | X_l) − log P(Y_en | X_l)",
+    "gap": "Gap in log P (own − English)",
     "english_loss": "English loss",
 }
 _LANGUAGES = ("en", *PAPER_LANGUAGES, "ru", "hi", "tr", "it", "id")
