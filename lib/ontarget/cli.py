@@ -76,7 +76,7 @@ def _init(args: argparse.Namespace) -> None:
     from ontarget.notebook import runner
 
     runner.init(args.folder)
-    print(f"The notebooks and presets are in {args.folder}. Open them with: jupyter lab")
+    print(f"The notebooks and presets are in {args.folder.resolve()}. Open them with: jupyter lab")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -28,6 +28,8 @@ def echo(answer: str, prompt: str, *, translation: bool = False) -> list[Span]:
     for i, gram in enumerate(_grams(said, size)):
         if gram in grams:
             copied[i : i + size] = [True] * size
+    if len(said) > 2 * size and " ".join(asked).startswith(" ".join(said)):  # a copy that the token limit cut off
+        return _runs(answer, [True] * len(said))
     # An answer much longer than the prompt echoes it only by going round it. Going round one phrase is a loop.
     uses = Counter(word for word, is_copy in zip(said, copied) if is_copy)
     variety = sum(n > 1 for n in uses.values()) if len(said) > 2 * len(asked) else len(uses)
