@@ -86,7 +86,7 @@ def test_scoring_imports_no_torch_and_decoding_no_detector(tmp_path):
             [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
         ).split()
 
-    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.workspace"
+    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.scorer"
     scoring += ", ontarget.notebook.saved as s; ot.plot, ot.show"
     assert not {"torch", "transformers"} & set(imported(f"{scoring}; ontarget.cli.main(['score', str(s.EXAMPLE)])"))
     ours = imported("import ontarget as ot; ot.generate, ot.train, ot.Steer")

@@ -9,6 +9,7 @@ from typing import Any
 from ontarget import languages
 from ontarget.errors import InputError, unknown
 from ontarget.phrases import Phrases
+from ontarget.values import has_text
 
 INSTRUCTION_STYLES = ("plain", "SLP", "ELP", "ELP_out", "TLP", "TLP_out", "ICL1", "ICL2")
 _LINE_STYLES = ("basic", "basic_en", "masterful")
@@ -36,10 +37,6 @@ class Prompt:
         titles = {"user": "Instruction", "assistant": "Response"}
         turns = [f"### {titles[role]}:\n{text}" for role, text in self.messages if role in titles]
         return "\n\n".join([system, *turns, f"### Response:\n{self.start}"])
-
-
-def has_text(value: Any) -> bool:
-    return isinstance(value, str) and bool(value.strip())
 
 
 def is_translation(row: Mapping[str, Any]) -> bool:

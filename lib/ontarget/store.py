@@ -1,7 +1,6 @@
 """Run folders: answers saved as they finish, with what made them. docs/runs.md gives the format."""
 
 import contextlib
-import hashlib
 import json
 import os
 import time
@@ -14,54 +13,17 @@ from typing import Any, BinaryIO
 import filelock
 import pandas as pd
 
+from ontarget.disk import lock, write_json, writing_to
 from ontarget.errors import InputError
-from ontarget.reading.writing import json_line, plain
+from ontarget.values import digest, json_line
 
 FORMAT = 1
 _LIBRARIES = ("ontarget", "torch", "transformers", "peft", "tokenizers")
 _SAME_ANSWER = ("model", "method", "id", "language", "source_language", "num_beams", "temperature", "top_p", "seed")
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()[:32]
-
-
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
-
-
-def write_json(path: Path, value: Any) -> None:
-    """All or nothing."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with partial.open("w", encoding="utf-8") as file:
-            json.dump(value, file, indent=1, default=plain)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. What was saved before is intact: "
-            "free some space or choose another folder, and run again to go on."
-        ) from error
-
-
-def lock(folder: Path) -> filelock.BaseFileLock:
-    """Take a folder for this job. The system frees it when the process ends, however that happens."""
-    held = filelock.FileLock(folder / ".lock")
-    try:
-        held.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{folder} is in use by another job. Wait for it to end, or choose another folder.") from None
-    return held
 
 
 class RunFolder:

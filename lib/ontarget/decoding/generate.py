@@ -20,6 +20,7 @@ from ontarget.phrases import PhraseFiles, Phrases
 from ontarget.progress import bar as progress_bar
 from ontarget.reading.roles import tidy_prompts
 from ontarget.tokenising import Tokens
+from ontarget.values import digest
 from ontarget.weights import Live
 
 _RESULT = ("answer", "token_ids", "finish")
@@ -133,7 +134,7 @@ def _keys(model: Model, jobs: list[Job], options: Options) -> list[str]:
         streams = {n: [s.tokens, s.base, s.once, [[x.layer, x.key] for x in s.shifts]] for n, s in job.streams.items()}
         # A user's method may read any column of its row.
         row = [str(job.row["id"]), job.row["language"]] if builtin[job.setting] else job.row.fields
-        keys.append(store.digest([weights, streams, identity[job.setting], search, job.stop.texts, row]))
+        keys.append(digest([weights, streams, identity[job.setting], search, job.stop.texts, row]))
     return keys
 
 

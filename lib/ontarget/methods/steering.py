@@ -13,7 +13,7 @@ from ontarget.methods.protocol import MAIN, Row, Shift, Stream
 from ontarget.models import Model
 from ontarget.networks import layer_means
 from ontarget.reading.datasets import dataset
-from ontarget.store import digest
+from ontarget.values import digest
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ontarget.errors import InputError
 from ontarget.languages import name
 from ontarget.methods.base import Method, Vanilla
 from ontarget.models import Model
-from ontarget.notebook.workspace import prompts
+from ontarget.notebook.inputs import prompts
 from ontarget.reading.datasets import dataset, sample
 from ontarget.scoring.summary import summarize
 

@@ -16,9 +16,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from ontarget.disk import lock, writing_to
 from ontarget.errors import InputError, check_choice, first_line
 from ontarget.resources import NOTEBOOKS
-from ontarget.store import lock, writing_to
 
 
 def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:

@@ -14,8 +14,8 @@ from ontarget.scoring.summary import AVERAGE, summarize
 from ontarget.store import read_run
 
 EXAMPLE = DATA / "examples" / "answers.jsonl"
-HEADLINE_TABLES = (("respond", 1, "instruction"), ("respond", 2, "instruction"), ("respond", 2, "translation"))
-HEADLINE_TABLES += (("antilm", 2, "translation"),)  # type: ignore[assignment]
+HEADLINE_TABLES = [("respond", 1, "instruction"), ("respond", 2, "instruction"), ("respond", 2, "translation")]
+HEADLINE_TABLES += [("antilm", 2, "translation")]
 
 
 def find(patterns: Sequence[str]) -> list[Path]:

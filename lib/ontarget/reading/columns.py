@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ontarget.errors import InputError, check_choice
-from ontarget.reading.writing import is_missing
+from ontarget.values import is_missing
 
 ALIASES = {
     "id": ("row_id", "prompt_id", "uid"),

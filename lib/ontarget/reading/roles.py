@@ -11,15 +11,15 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.errors import InputError, check_columns
-from ontarget.framing import has_text
 from ontarget.reading import columns as names
 from ontarget.reading.files import read_lines, read_table
-from ontarget.reading.writing import is_missing
+from ontarget.values import has_text, is_missing
 
 MAX_ANSWER = 100_000  # characters
 _TEXTS = ("prompt", "source_text", "reference", "answer")
-_NUMBERS = ("alpha", "gamma", "weight", "bonus", "layer", "strength", "num_beams", "max_new_tokens", "temperature")
-_NUMBERS += ("top_p", "seed", "judge", "comet", "compute", "entities", "entities_missing")  # type: ignore[assignment]
+_NUMBERS = "alpha gamma weight bonus layer strength num_beams max_new_tokens temperature top_p seed".split()
+_NUMBERS += "judge comet compute entities entities_missing".split()
+_TABLES = ".csv .tsv .json .jsonl .ndjson .parquet .pq .xlsx .xlsm .xls .ods .gz .zip".split()
 File = str | Path
 
 
@@ -68,22 +68,7 @@ def read_training(path: File, *, columns: Mapping[str, str] | None = None, encod
 
 def _is_lines(path: File, encoding: str | None) -> bool:
     """Whether a file is plain lines: it has no table's ending, and does not begin as a table does."""
-    tables = (
-        ".csv",
-        ".tsv",
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".parquet",
-        ".pq",
-        ".xlsx",
-        ".xlsm",
-        ".xls",
-        ".ods",
-        ".gz",
-        ".zip",
-    )
-    if Path(path).suffix.lower() in tables:
+    if Path(path).suffix.lower() in _TABLES:
         return False
     first = "".join(read_lines(path, encoding)[:1])
     headed = any(sum(names.knows({}, cell.strip('"')) for cell in first.split(s)) > 1 for s in "\t,;|")

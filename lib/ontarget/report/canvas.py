@@ -20,8 +20,7 @@ from ontarget.reading.writing import write
 
 WIDTHS = {"column": 3.03, "page": 6.3}  # inches, as in the ACL template
 # Okabe and Ito's colours, then four of Paul Tol's: all distinct to colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-COLOURS += ("#882255", "#999933", "#332288", "#44AA99")  # type: ignore[assignment]
+COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #999999 #882255 #999933 #332288 #44AA99".split()
 MARKERS = "os^DvP*X<>ph"
 STYLE: dict[Any, Any] = {
     "font.family": "DejaVu Sans",

@@ -30,3 +30,8 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
     keys = [c for c in ("table", "task", "num_beams", "source_language") if rows[c].nunique(dropna=False) > 1]
     figures = ["metric", "value", "low", "high", "n", "p", "signature"]
     return rows[["model", *keys, "method", "language", *figures]].reset_index(drop=True)
+
+
+def arm_name(arm: str) -> str:
+    """A training arm as the paper's tables name it."""
+    return "Vanilla" if arm == "vanilla" else arm.upper().replace("_", " ").replace("E-", "e-")

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ontarget.errors import check_columns
-from ontarget.framing import has_text
+from ontarget.values import has_text
 
 _CSS = """<style>
 .ot table {width: 100%; table-layout: auto !important}

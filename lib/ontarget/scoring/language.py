@@ -16,34 +16,10 @@ from ontarget.scoring.prose import Span
 _NEIGHBOURS = [{"id", "ms"}, {"no", "nn", "da"}, {"hr", "bs", "sr", "sh"}]
 _LATIN_WORD = re.compile("[{0}0-9]+(?:['’-][{0}]+)*".format(ranges(r"\p{Latin}")))
 _CLAUSE = re.compile(r"[^,;—\s][^,;—]*")
-_PARTICLES = frozenset(
-    [
-        "of",
-        "the",
-        "and",
-        "de",
-        "la",
-        "le",
-        "du",
-        "des",
-        "van",
-        "von",
-        "der",
-        "den",
-        "del",
-        "da",
-        "di",
-        "el",
-        "al",
-        "bin",
-        "for",
-        "in",
-        "on",
-    ]
-)
+_PARTICLES = frozenset("of the and de la le du des van von der den del da di el al bin for in on".split())
 # The least frequency of an everyday word, as log10 of its uses in a billion words.
 _EVERYDAY = {"en": 3.3, "es": 5.0, "fr": 5.0, "de": 5.0, "pt": 5.3, "vi": 5.0}
-_SYMBOLS = frozenset(["sin", "cos", "tan", "log", "exp", "sqrt", "max", "min", "lim", "mod"])
+_SYMBOLS = frozenset("sin cos tan log exp sqrt max min lim mod".split())
 
 
 def size(text: str) -> float:

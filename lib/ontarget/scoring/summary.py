@@ -193,6 +193,9 @@ def _estimate(parts: list[Sums], metric: Metric, resamples: int, seed: int) -> d
     low, high = np.nanpercentile(_value(parts, samples), [2.5, 97.5]) if size > 1 else (np.nan, np.nan)
     if metric.rate and not high - low > 1e-12:  # when all questions agree, a bootstrap would claim certainty
         low, high = stats.binomtest(round(value * size), size).proportion_ci(method="wilson")
+    elif metric.rate and size < 30:  # with few questions, it can be narrower than for independent answers
+        independent = stats.binomtest(round(value * n), n).proportion_ci(method="wilson")
+        low, high = min(low, independent.low), max(high, independent.high)
     signature = " ; ".join(dict.fromkeys(statistics.signature for _, statistics in parts))
     return {"value": value, "low": min(low, value), "high": max(high, value), "n": n, "signature": signature}
 

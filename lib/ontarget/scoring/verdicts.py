@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 
 import pandas as pd
 
-from ontarget.framing import has_text
 from ontarget.reading.roles import tidy_answers
 from ontarget.scoring import degeneration, language, prose
 from ontarget.scoring.detectors import Detector, get_detector
 from ontarget.scoring.prose import Span
+from ontarget.values import has_text
 
 VERDICTS = ("ok", "wrong_language", "mixed", "echo", "loop", "empty", "undetermined")
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")

@@ -19,7 +19,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import PrinterCallback, TrainingArguments, set_seed
 from transformers.pytorch_utils import Conv1D
 
-from ontarget import parallel, store
+from ontarget import disk, parallel, store
 from ontarget.errors import InputError
 from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import ADAPTER_CARD, ADAPTER_FORMAT, Model, read_card
@@ -28,6 +28,7 @@ from ontarget.training import callbacks
 from ontarget.training.collator import PIPCollator
 from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
 from ontarget.training.trainer import PIPTrainer
+from ontarget.values import digest
 from ontarget.weights import Adapter
 
 _FIXED = ("weights", "dtype", "data", "frame", "phrases", "template_options")
@@ -85,10 +86,10 @@ def train(
         "arm": arm,
         "rows": counts,
     }
-    card |= {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "data": store.digest(kept)}
+    card |= {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "data": digest(kept)}
     card |= {"phrases": [collator.phrases.get(language, "answer_in") for language in languages]}
     card |= {"template_options": model.codec.template_options}
-    card |= {"probes": store.digest(vars(probes)) if is_dataclass(probes) else None}
+    card |= {"probes": digest(vars(probes)) if is_dataclass(probes) else None}
     card |= {"recipe": asdict(settings), "libraries": store.library_versions()}
     team = parallel.Team(model)
     with ExitStack() as stack:
@@ -104,7 +105,7 @@ def train(
                 trainer.add_callback(
                     callbacks.Probing(probes, Model.live(trainer.model, model.codec), folder, arm, changed)
                 )
-            with store.writing_to(folder):
+            with disk.writing_to(folder):
                 trainer.train(resume_from_checkpoint=checkpoint)
                 team.from_first(partial(_finish, trainer, model, folder, card))
             del trainer
@@ -132,13 +133,13 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
         recipe = {name: value for name, value in card["recipe"].items() if name not in _FREE}
         return recipe | {name: card[name] for name in _FIXED if name in earlier}
 
-    with store.writing_to(folder):
+    with disk.writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        stack.callback(store.lock(folder).release)
+        stack.callback(disk.lock(folder).release)
         if not (earlier := read_card(folder)):
             if any(folder.glob("*config.json")):
                 raise InputError(f"{folder} already holds a model. Choose another folder.")
-            store.write_json(folder / ADAPTER_CARD, card)
+            disk.write_json(folder / ADAPTER_CARD, card)
         elif changes := [name for name, value in essentials(card).items() if essentials(earlier).get(name) != value]:
             raise InputError(
                 f"{folder} holds a run with other {', '.join(changes)}. Choose another folder, or delete it."
@@ -217,5 +218,5 @@ def _finish(trainer: Any, model: Model, folder: Path, card: dict) -> None:
     trainer.model.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    store.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
+    disk.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
     shutil.rmtree(folder / "checkpoints", ignore_errors=True)

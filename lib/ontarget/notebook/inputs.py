@@ -1,0 +1,73 @@
+"""A notebook's data parameters: the name of a data set, or the user's own file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from ontarget.errors import InputError, check_choice, check_columns
+from ontarget.reading import datasets
+from ontarget.reading.roles import read_prompts, read_training
+
+
+def _is_file(data: str) -> bool:
+    if data not in datasets.LOADERS and not Path(data).suffix:
+        check_choice("data set (or give a file)", data, datasets.LOADERS)
+    return data not in datasets.LOADERS
+
+
+def prompts(
+    data: str,
+    split: str | None,
+    size: int | None,
+    languages: Iterable[str],
+    data_dir: str | None,
+    source_language: str | None = None,
+) -> pd.DataFrame:
+    """`size` prompts for each language from the dev or test part of a data set, or of the user's file."""
+    languages = list(languages)
+    if not _is_file(data):
+        source = source_language or "en"
+        rows = datasets.dataset(data, languages=languages, source_language=source, split=split, data_dir=data_dir)
+        return datasets.sample(rows, size)
+    rows = read_prompts(data, language=languages[0] if len(languages) == 1 else None, source_language=source_language)
+    if others := sorted(set(rows["language"]) - set(languages)):
+        print(f"{data}: leaving out the rows in {', '.join(others)}, which are not among the languages asked for.")
+    if "split" in rows and split:
+        rows, split = rows[rows["split"].str.lower() == split], None
+    wanted = rows["language"].isin(languages)
+    if source_language and "source_language" in rows:
+        wanted &= rows["source_language"] == source_language
+    if (rows := datasets.sample(rows[wanted], size, split=split) if wanted.any() else rows[wanted]).empty:
+        raise InputError(
+            f"{data} has no {split or 'such'} rows in {', '.join(languages)}. Set the languages to those of the file."
+        )
+    return rows
+
+
+def sentences(data: str, split: str, size: int | None, directions: Iterable[str], data_dir: str | None) -> pd.DataFrame:
+    pairs = (direction.split("-") for direction in directions)
+    return pd.concat((prompts(data, split, size, [to], data_dir, source) for source, to in pairs), ignore_index=True)
+
+
+def probe_rows(data: str, size: int, languages: Iterable[str], data_dir: str | None) -> pd.DataFrame:
+    """`size` parallel rows for each language, with English responses of a sentence or two where there is a choice."""
+    rows = read_training(data) if _is_file(data) else datasets.dataset(data, languages=languages, data_dir=data_dir)
+    check_columns(rows, ["language", "english_response"], f"Probing with {data}")
+    rows = rows[rows["language"].isin(list(languages)) & (rows["response"] != rows["english_response"])]
+    handy = rows["english_response"].map(len).between(40, 160) & (rows["prompt"].map(len) < 160)
+    return pd.concat([rows[handy], rows[~handy]]).groupby("language").head(size)
+
+
+def training_rows(data: str, language: str, data_dir: str | None, *, without: pd.DataFrame) -> pd.DataFrame:
+    """Training rows, less those whose instruction is among the probes' in either language."""
+    rows = read_training(data) if _is_file(data) else datasets.dataset(data, languages=language, data_dir=data_dir)
+    held_out = {text.split("\n")[0] for text in without.filter(["prompt", "english_prompt"]).to_numpy().ravel()}
+    return rows[[text.split("\n")[0] not in held_out for text in rows["prompt"]]]
+
+
+def exam(task: str, split: str, size: int | None, languages: list[str], data_dir: str | None) -> list[pd.DataFrame]:
+    """The items of M-ARC or M-MMLU, and the examples that their shots come from."""
+    check_choice("understanding task", task, ("m_arc", "m_mmlu"))
+    parts = {split: size, "train" if task == "m_arc" else "dev": None}
+    return [datasets.dataset(task, languages=languages, split=s, limit=n, data_dir=data_dir) for s, n in parts.items()]
