@@ -8,6 +8,7 @@ import pandas as pd
 from ontarget.reading.roles import tidy_answers
 from ontarget.scoring import degeneration, language, prose
 from ontarget.scoring.detectors import Detector, get_detector
+from ontarget.scoring.gibberish import is_gibberish
 from ontarget.scoring.prose import Span
 from ontarget.values import has_text
 
@@ -61,4 +62,4 @@ def verdict(
     if spans := language.foreign_spans(own, detector, wanted, prompt):
         return detected, "mixed", spans
     passes &= own.rstrip("\ufffd ").count("\ufffd") < 2  # broken bytes; the token limit may cut the last character
-    return detected, "ok" if passes else "undetermined", []
+    return detected, "ok" if passes and not is_gibberish(own, wanted) else "undetermined", []
