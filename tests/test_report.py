@@ -90,4 +90,4 @@ def test_choosing_and_recommending():
         said = ot.recommend(
             ot.summarize(scored, metrics=["on_target", "cut_off"], by="method", baseline="prompt"), prompt="prompt"
         )
-        assert said.startswith(advice) and ("Cut off (%) 100 against 0" in said) == (ahead == 12)
+        assert said.startswith(advice) and ("Cut off (%) 100.0 against 0.0" in said) == (ahead == 12)

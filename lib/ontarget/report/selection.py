@@ -64,8 +64,11 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str = "on_target") ->
             is_rate = labels.title(metric).endswith("(%)")
             if loss > 0 and (values.loc[best, "p"] < 0.05 or (is_rate and loss >= HARM)):
                 scale = 100 if is_rate else 1
-                costs.append(f"{labels.title(metric)} {scale * ours:.0f} against {scale * theirs:.0f}")
+                costs.append(f"{labels.title(metric)} {scale * ours:.1f} against {scale * theirs:.1f}")
+    plain = f" and {rate('Vanilla')} for no remedy at all" if "Vanilla" in rivals.index and best != "Vanilla" else ""
     cost = f"It costs: {'; '.join(costs)}." if costs else "No measured harm stands out."
     return (
-        f"Use {best}: {rate(best)}, against {rate(prompt)} for {prompt}. {cost} Read its answers before you rely on it."
+        f"Use {best}: {rate(best)}, against {rate(prompt)} for {prompt}{plain}. {cost} "
+        "Read its answers before you rely on it."
+    )
     )
