@@ -67,8 +67,5 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str = "on_target") ->
                 costs.append(f"{labels.title(metric)} {scale * ours:.1f} against {scale * theirs:.1f}")
     plain = f" and {rate('Vanilla')} for no remedy at all" if "Vanilla" in rivals.index and best != "Vanilla" else ""
     cost = f"It costs: {'; '.join(costs)}." if costs else "No measured harm stands out."
-    return (
-        f"Use {best}: {rate(best)}, against {rate(prompt)} for {prompt}{plain}. {cost} "
-        "Read its answers before you rely on it."
-    )
-    )
+    advice = f"Use {best}: {rate(best)}, against {rate(prompt)} for {prompt}{plain}."
+    return f"{advice} {cost} Read its answers before you rely on it."
