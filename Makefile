@@ -10,7 +10,7 @@ lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """From framed prompts to token ids, and which tokens end an answer."""
 
+import re
 from datetime import date
 from typing import Any
 
@@ -9,8 +10,7 @@ from ontarget.errors import InputError, first_line
 from ontarget.framing import Message, Prompt
 
 Tokens = tuple[int, ...]
-# A reasoning block would use up the token limit, and today's date would change every prompt at midnight.
-_STEADY = {"enable_thinking": False, "strftime_now": date(2024, 7, 26).strftime}
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 class Codec:
@@ -68,11 +68,18 @@ class Codec:
                 return closers[0]
         return self.tokenizer.eos_token_id
 
+    def _steady(self) -> dict[str, Any]:
+        """A reasoning block would use up the token limit, and today's date would change every prompt at midnight."""
+        template = _TODAY.sub(
+            lambda call: repr(date(2024, 7, 26).strftime(call[2])), self.tokenizer.get_chat_template()
+        )
+        return {"chat_template": template, "enable_thinking": False}
+
     def _chat(self, messages: tuple[Message, ...], **options: bool) -> str:
         turns = [{"role": role, "content": text} for role, text in messages]
         try:
             return self.tokenizer.apply_chat_template(
-                turns, tokenize=False, **options, **_STEADY | self.template_options
+                turns, tokenize=False, **options, **self._steady() | self.template_options
             )
         except (TemplateError, ValueError) as error:
             if messages[0][0] == "system":  # Gemma's template has no system role

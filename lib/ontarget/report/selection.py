@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ontarget.errors import check_choice
@@ -39,7 +40,7 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str = "on_target") ->
     check_choice("method", prompt, summary["method"].unique())
     gains = summary[summary["metric"] == gain].set_index("method")
     rivals = gains.drop(prompt).sort_values("p")
-    sure = (rivals["p"] * range(len(rivals), 0, -1)).cummax() < 0.05
+    sure = (rivals["p"] * np.arange(len(rivals), 0, -1)).cummax() < 0.05
     winners = rivals[sure & (rivals["value"] > gains.loc[prompt, "value"])]
 
     def rate(method: str) -> str:

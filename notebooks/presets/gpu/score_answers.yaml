@@ -1,2 +1,2 @@
-# Name your file with -p answers_file. COMET needs translations, and its own program.
-metrics: [on_target, lcr, bleu, chrf, comet]
+# Name your file with -p answers_file. For translations, add -p metrics on_target,bleu,comet.
+confusion: true
