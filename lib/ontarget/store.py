@@ -102,5 +102,6 @@ def _records(folder: Path) -> Iterator[dict]:
     for path in sorted(folder.glob("answers-*.jsonl")):
         with path.open("rb") as file:
             for line in file:
-                with contextlib.suppress(ValueError):  # a torn record is computed again
-                    yield json.loads(line)
+                with contextlib.suppress(ValueError, KeyError, TypeError):  # a torn record is computed again
+                    record = json.loads(line)
+                    yield {field: record[field] for field in ("key", "weights", "row")}
