@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tiny
 import yaml
 
 import ontarget as ot
@@ -81,6 +82,8 @@ def test_large_presets_with_a_tiny_model(preset, folders, data_dir, tmp_path, tm
     small |= {key: given[key][:2] for key in ("languages", "translation_languages", "directions") if key in given}
     for key in {"metrics", "translation_metrics"} & set(given):
         small[key] = [metric for metric in given[key] if metric not in ("judge", "comet", "spbleu", "mer")]
+    if name == "compare_methods":
+        small["adapters"] = [str(tiny.lora(tmp_path_factory.mktemp("lora"), tuned))]
     if name == "train_pip":
         rows = ot.write(
             ot.dataset("alpaca", limit=40, data_dir=data_dir), tmp_path_factory.mktemp("rows") / "rows.jsonl"
