@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import tiny
 import yaml
 
 import ontarget as ot
+import tiny
 from conftest import ROOT
 from ontarget.cli import main
 from ontarget.notebook import parameters, saved
