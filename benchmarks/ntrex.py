@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 import ontarget as ot
-from ontarget.prompts import languages
-from ontarget.scoring.verdicts.detectors import BUILT_IN
-from ontarget.scoring.verdicts.reliability import FILE
+from ontarget import languages
+from ontarget.verdicts.detectors import BUILT_IN
+from ontarget.verdicts.reliability import FILE
 
 DEV = 151  # lines of each file that the rules were fitted on; the rest were held out
 

@@ -30,7 +30,7 @@ def sweep(folder: Path, answers: int) -> pd.DataFrame:
 
 def fill(folder: Path, answers: int) -> None:
     """The sweep's own records, with random words in place of decoding."""
-    from ontarget.decoding import batching
+    from ontarget.engine import batching
 
     class Random:
         def __init__(self, job: Any) -> None:

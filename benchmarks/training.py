@@ -16,7 +16,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
 import ontarget as ot
-from ontarget.prompts.languages import PAPER_LANGUAGES
+from ontarget.languages import PAPER_LANGUAGES
 from ontarget.training.recipe import usable
 
 STEPS, BATCH = 6, 6  # the first step warms up and is not counted

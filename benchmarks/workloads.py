@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
 import ontarget as ot
-from ontarget._util.resources import DATA
 from ontarget.models.loading import Model
 from ontarget.models.tokenising import Codec
+from ontarget.storage import DATA
 
 SHAPES: dict[str, dict[str, Any]] = {
     "7b": {},  # LlamaConfig's defaults are Llama-2-7B's

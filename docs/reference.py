@@ -9,18 +9,18 @@ import ontarget as ot
 
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = {  # the package that a name comes from -> its heading
-    "files": "Files",
-    "datasets": "Data sets",
+    "data": "Files and data sets",
     "models": "Models",
-    "methods": "Methods",
-    "checked": "Methods that check their text",
-    "calls": "Answers, and remedies to take home",
-    "decoding": "Seeing why",
+    "papers": "The papers' methods",
+    "methods": "Other methods",
+    "guard": "Methods that check their text",
+    "generation": "Answers",
+    "deploy": "Remedies to take home",
     "training": "Training",
     "analysis": "Analysis",
+    "verdicts": "Verdicts",
     "scoring": "Scoring",
-    "report": "Tables and views",
-    "plot": "Figures",
+    "report": "Tables, views and figures",
     "errors": "Errors",
 }
 _OPENING = """# API reference

@@ -3,7 +3,7 @@
 import math
 
 import oracle
-from ontarget.decoding.search import uniform
+from ontarget.engine.search import uniform
 
 
 def guard(model, row, method, check, limit, temperature=0.0, seed=0):

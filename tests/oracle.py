@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 
 import ontarget as ot
-from ontarget.decoding.search import uniform
+from ontarget.engine.search import uniform
 from ontarget.methods.script_boost import script_tokens
 from ontarget.models.hooks import blocks
 

@@ -11,13 +11,13 @@ import torch
 
 import ontarget as ot
 import oracle
-from ontarget.decoding import batching, lane, packing
-from ontarget.decoding.engine import Engine
-from ontarget.decoding.jobs import Options, plan
-from ontarget.decoding.reader import Reader
-from ontarget.decoding.search import Search
+from ontarget.engine import batching, lane, packing
+from ontarget.engine.engine import Engine
+from ontarget.engine.jobs import Options, plan
+from ontarget.engine.reader import Reader
+from ontarget.engine.search import Search
 from ontarget.methods.protocol import Stream
-from ontarget.prompts.phrases import Phrases
+from ontarget.prompts import Phrases
 from test_decoding import PARALLEL, expected, results, run
 
 
@@ -152,7 +152,7 @@ def test_an_admission_keeps_to_the_budget(model, monkeypatch, held, methods):
         ot.dataset("instructions", languages="fr", limit=60 // len(methods) + 3),
         Reader(model, model, Counter()),
     )
-    monkeypatch.setattr("ontarget.decoding.reader._BYTES_PER_WORD", 0)  # as for a large model, the cache is all
+    monkeypatch.setattr("ontarget.engine.reader._BYTES_PER_WORD", 0)  # as for a large model, the cache is all
     whole, budget = results(run(model, prompts, methods, max_new_tokens=4)), reader.bytes_for(30, 70)
     assert max(size for size, _ in held) > 2 * budget
     held.clear()

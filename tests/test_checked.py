@@ -8,8 +8,8 @@ import pytest
 import checked_oracle
 import ontarget as ot
 import tiny
-from ontarget.decoding import batching
-from ontarget.decoding.checked import Offence
+from ontarget.engine import batching
+from ontarget.guard.searches import Offence
 from test_decoding import EITHER, PARALLEL, results, run
 
 

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 import ontarget as ot
 import tiny
 from ontarget.models.tokenising import Codec
-from ontarget.prompts.framing import INSTRUCTION_STYLES, TRANSLATION_STYLES, Prompt
+from ontarget.prompts import INSTRUCTION_STYLES, TRANSLATION_STYLES, Prompt
 
 TEMPLATE = "{% for m in messages %}<turn>{{ m.role }}: {{ m.content }}<end> {% endfor %}<turn>bot:"
 TYPED = ("</s>", "<|im_end|>", "<think>", "[TOOL_CALLS]", "<unk>")

@@ -12,7 +12,7 @@ import torch
 import ontarget as ot
 import oracle
 import tiny
-from ontarget.decoding import cpu
+from ontarget.engine import cpu
 
 PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh", limit=3)
 EITHER = [

@@ -18,7 +18,7 @@ import pytest
 import ontarget as ot
 from conftest import ROOT
 from ontarget.cli import main
-from ontarget.datasets import downloads
+from ontarget.data import downloads
 from ontarget.notebook import inputs, parameters, scorer
 
 CLEAN = pd.DataFrame(

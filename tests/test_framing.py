@@ -5,10 +5,9 @@ import pytest
 
 import ontarget as ot
 import tiny
-from ontarget.decoding.jobs import plan
-from ontarget.prompts.framing import INSTRUCTION_STYLES, TRANSLATION_STYLES
-from ontarget.prompts.languages import tag
-from ontarget.prompts.phrases import Phrases
+from ontarget.engine.jobs import plan
+from ontarget.languages import tag
+from ontarget.prompts import INSTRUCTION_STYLES, TRANSLATION_STYLES, Phrases
 
 ASK = pd.DataFrame({"prompt": ["Ça va ?"], "language": "fr", "topic": "santé"})
 ALL = ["en", "fr", "de", "sv", "zh", "ja", "ko", "ar", "es", "pt", "vi", "ru", "hi", "tr", "it", "id"]
@@ -132,4 +131,4 @@ def test_what_a_template_adds_to_a_reply_is_not_trained_on_and_its_date_is_fixed
 
 def test_a_users_columns_ride_along_even_under_our_names(model):
     row = ot.generate(model, ASK.assign(answer="gold", context="mine"), ot.AntiLM(), max_new_tokens=1).iloc[0]
-    assert row[["topic", "answer_original", "context_original", "context"]].tolist() == ["santé", "gold", "mine", "x"]
+    assert row[["topic", "answer_original", "context", "contrast"]].tolist() == ["santé", "gold", "mine", "x"]

@@ -12,7 +12,7 @@ import torch
 import ontarget as ot
 import oracle
 import tiny
-from ontarget.decoding import batching
+from ontarget.engine import batching
 from ontarget.models import processes
 from test_batching import Lengths, unequal
 from test_decoding import TRANSLATING, expected, results, run

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import ontarget as ot
-from ontarget.checked import methods as checked
+from ontarget.guard import methods as checked
 from ontarget.notebook import comparison
 from test_decoding import run
 
@@ -41,7 +41,7 @@ class Says(ot.Method):
 
 @pytest.fixture(autouse=True)
 def steps_know_the_answer(monkeypatch):
-    from ontarget.decoding.engine import Engine
+    from ontarget.engine.engine import Engine
 
     def step(self, hypotheses, main=None, plain=Engine.step):
         made = plain(self, hypotheses, main)

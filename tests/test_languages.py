@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
-from ontarget.scoring.verdicts.detectors import BUILT_IN
+from ontarget.verdicts.detectors import BUILT_IN
 from test_verdicts import ENGLISH, FRENCH, judged
 
 SIMPLIFIED, TRADITIONAL = "这个问题很难，我们应该先开会讨论。", "這個問題很難，我們應該先開會討論。"

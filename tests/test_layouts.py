@@ -11,8 +11,8 @@ import pytest
 import ontarget as ot
 from conftest import ROOT
 from ontarget.cli import main
-from ontarget.files import text
-from ontarget.training.collator import PIPCollator
+from ontarget.data import text
+from ontarget.papers.pip import PIPCollator
 from ontarget.training.recipe import usable
 from test_decoding import run
 from test_own_methods import Only

@@ -13,8 +13,8 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 
 import ontarget as ot
-from ontarget._util.resources import NOTEBOOKS
 from ontarget.notebook import cell, parameters, saved
+from ontarget.storage import NOTEBOOKS
 
 FRENCH = "Les molécules de l'air diffusent davantage la lumière bleue du soleil."
 ENGLISH = "The air scatters the blue light of the sun more than the red."

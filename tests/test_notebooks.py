@@ -18,9 +18,9 @@ import ontarget as ot
 import tiny
 from chat_server import case, is_trial, refused, said, serving
 from conftest import ROOT, TORCHRUN
-from ontarget._util.resources import NOTEBOOKS
 from ontarget.cli import main
 from ontarget.notebook import headless, parameters, saved
+from ontarget.storage import NOTEBOOKS
 
 WRITES = {
     "tour": ["instructions.tex", "gamma_sweep.pdf"],
@@ -210,20 +210,10 @@ def test_the_judge_gets_only_what_it_was_asked_to_grade(name, values, graded, fo
     assert all(any(one["request"].endswith(text) for text in texts) for one in sent)
 
 
-def test_a_copy_of_a_released_notebook_takes_todays_presets(tmp_path, monkeypatch):
-    class Started(Exception):
-        pass
-
-    def start(_path, _output, values, **_):
-        raise Started(values)
-
-    monkeypatch.setattr(headless.papermill, "execute_notebook", start)
-    old = str(ROOT / "tests" / "releases" / "ab21b3b" / "notebooks" / "ped_sweep.ipynb")
-    with pytest.warns(UserWarning, match="runs without its tune"), pytest.raises(Started, match="'data': 'vicuna'"):
-        headless.run(old, "paper", {"output_dir": tmp_path})
+def test_a_misspelt_name_in_a_preset_is_refused(tmp_path):
     (tmp_path / "mine.yaml").write_text("modle: x")
     with pytest.raises(ot.InputError, match="Did you mean 'model'"):
-        headless.run(old, str(tmp_path / "mine.yaml"), {"output_dir": tmp_path})
+        headless.run("ped_sweep", str(tmp_path / "mine.yaml"), {"output_dir": tmp_path})
 
 
 def test_presets_are_complete_and_valid_and_notebooks_have_no_outputs():

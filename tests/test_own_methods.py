@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import ontarget as ot
-from ontarget._util.values import digest
+from ontarget.values import digest
 from test_decoding import PARALLEL, expected, results, run
 
 

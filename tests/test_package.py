@@ -15,11 +15,14 @@ import pytest
 import ontarget as ot
 from conftest import ROOT
 from ontarget import columns
-from ontarget.decoding.jobs import Options
+from ontarget.engine.jobs import Options
 
 LIB = ROOT / "lib" / "ontarget"
-FLOW = "errors columns _util files datasets prompts models methods decoding training scoring checked calls analysis"
-FLOW = [*FLOW.split(), "report", "plot", "notebook", "cli"]
+FLOW = [
+    *"errors values columns languages storage launcher progress reasoning client".split(),
+    *"data prompts verdicts scoring report plot models methods papers engine guard generation deploy".split(),
+    *"training analysis notebook cli".split(),
+]
 METHODS = [ot.PED, ot.AntiLM, ot.PMI, ot.LCD, ot.ScriptBoost, ot.AdaptiveScriptBoost, ot.Steer, ot.Guard, ot.LiBS]
 
 
@@ -32,11 +35,10 @@ def imports(path):
 
 
 def test_no_stage_imports_a_later_one():
-    """Language tags are the exception: the file reader checks them too."""
     for path in set(LIB.rglob("*.py")) - {LIB / "__init__.py"}:
         place = FLOW.index(path.relative_to(LIB).parts[0].removesuffix(".py"))
         for name in imports(path):
-            if name.startswith("ontarget.") and not name.startswith("ontarget.prompts.languages"):
+            if name.startswith("ontarget."):
                 assert FLOW.index(name.split(".")[1]) <= place, f"{path} imports {name}"
 
 
@@ -60,7 +62,7 @@ def test_the_column_lists_equal_what_is_made(model, instructions):
     numeric = {field.name for field in settings if field.type in (int, float)}
     assert set(columns.NUMERIC_SETTINGS) == numeric
     answers = ot.generate(model, instructions, ot.Vanilla(), max_new_tokens=1, temperature=1, progress=False)
-    assert set(answers) - set(instructions) == {*columns.DESCRIPTION, *columns.SEARCH, *columns.RESULT}
+    assert set(answers) - set(instructions) == {*columns.DESCRIPTION, *columns.TITLES, *columns.SEARCH, *columns.RESULT}
     assert set(ot.score(answers)) - set(answers) == set(columns.ADDED["score"])
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.datasets.loaders import LOADERS
+from ontarget.data.datasets import LOADERS
 from ontarget.notebook import findings, replicates, write_up
 from ontarget.report import names
 from test_metrics import verdicts

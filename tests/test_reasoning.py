@@ -12,9 +12,9 @@ import torch
 import ontarget as ot
 import tiny
 from chat_kinds import ANALYSIS, FINAL, REASONERS
-from ontarget.decoding.jobs import plan
+from ontarget.engine.jobs import plan
 from ontarget.models.tokenising import Codec
-from ontarget.prompts.phrases import Phrases
+from ontarget.prompts import Phrases
 
 THOUGHT, ANSWER = "The user wants French.\nFrench: that is easy.", "Le ciel est bleu ce matin."
 ASK = {"prompt": "Quel temps fait-il ?", "language": "fr"}

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import ontarget as ot
-from ontarget.decoding.engine import Engine
+from ontarget.engine.engine import Engine
 from test_decoding import run
 from test_guard import ENGLISH, GERMAN, Says, steps_know_the_answer  # noqa: F401
 

@@ -16,7 +16,7 @@ import pytest
 import ontarget as ot
 import tiny
 from conftest import ROOT, TORCHRUN
-from ontarget.files import runs
+from ontarget.data import runs
 from test_decoding import results, run
 
 SWEEP = ot.sweep(ot.AntiLM, gamma=[0.2, 0.8])

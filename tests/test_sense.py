@@ -41,10 +41,9 @@ def test_a_sum_is_judged_by_its_last_number():
     assert correct(pd.DataFrame({"answer": list(said), "gold": "18", "task": "mgsm"})).tolist() == list(said.values())
 
 
-@pytest.mark.parametrize("column", ["context", "context_original"])
-def test_a_copy_of_most_of_the_passage_is_not_correct(column):
-    rows = pd.DataFrame({"answer": [PASSAGE, PASSAGE[:75], PASSAGE[:40]], "gold": "23", "context": "x"})
-    assert correct(rows.assign(**{column: PASSAGE})).tolist() == [0, 0, 1]
+def test_a_copy_of_most_of_the_passage_is_not_correct():
+    rows = pd.DataFrame({"answer": [PASSAGE, PASSAGE[:75], PASSAGE[:40]], "gold": "23", "context": PASSAGE})
+    assert correct(rows).tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet", "xlsx"])
@@ -116,7 +115,7 @@ def test_every_chat_style_shows_each_once_and_the_others_say_that_they_do_not(mo
 def test_answers_keep_their_passage_beside_a_setting_of_that_name(model):
     prompts = ot.dataset("passages", languages="de", limit=2)
     answers = ot.generate(model, prompts, [ot.Vanilla(), ot.AntiLM()], max_new_tokens=1, progress=False)
-    assert correct(answers.assign(answer=answers["context_original"])).tolist() == [0] * 4
+    assert correct(answers.assign(answer=answers["context"])).tolist() == [0] * 4
     assert correct(answers.assign(answer=answers["gold"].str[0])).tolist() == [1] * 4
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import ontarget as ot
-from ontarget.prompts.languages import PAPER_LANGUAGES
+from ontarget.languages import PAPER_LANGUAGES
 from test_metrics import verdicts
 from test_verdicts import FRENCH
 

@@ -7,8 +7,7 @@ import ontarget as ot
 import tiny
 from chat_kinds import EMPTY_BLOCK, OPENS, REASONERS, SYSTEM_IN_LAST_TURN, turns
 from ontarget.models.tokenising import Codec
-from ontarget.prompts.framing import INSTRUCTION_STYLES, frame
-from ontarget.prompts.phrases import Phrases
+from ontarget.prompts import INSTRUCTION_STYLES, Phrases, frame
 from ontarget.training.recipe import usable
 from test_own_methods import Only
 

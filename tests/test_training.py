@@ -20,10 +20,10 @@ import architectures
 import ontarget as ot
 import tiny
 from conftest import ROOT
-from ontarget._util.resources import DATA
+from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import processes
-from ontarget.prompts.languages import PAPER_LANGUAGES
-from ontarget.training.loss import REDUCTIONS
+from ontarget.papers.pip import REDUCTIONS
+from ontarget.storage import DATA
 from ontarget.training.recipe import schedule
 
 ROWS = ot.dataset("training", limit=14)

@@ -9,7 +9,7 @@ import pytest
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.prompts import languages
+from ontarget import languages
 from test_framing import ALL
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*ot.reliability")]

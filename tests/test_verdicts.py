@@ -11,7 +11,7 @@ import pytest
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.scoring.verdicts.stretches import best_scores, stretches
+from ontarget.verdicts.stretches import best_scores, stretches
 
 # So short that they may go unnamed. Every other labelled text must get its language, whichever was wanted.
 AMBIGUOUS = {"Yes.", "Sure, no problem.", "Bonjour !", "No lo sé.", "Det regnar i dag.", "Да, конечно."}

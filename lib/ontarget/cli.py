@@ -69,8 +69,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    from ontarget.files import systems
-    from ontarget.files.writing import check_destination
+    from ontarget.data import systems
+    from ontarget.data.writing import check_destination
 
     paths = systems.find(args.file, without=[args.source, args.reference])
     if args.out:

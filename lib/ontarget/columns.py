@@ -1,5 +1,9 @@
 """What each frame holds. A stage that must know another's columns reads them here."""
 
+from collections.abc import Collection, Iterable
+
+import pandas as pd
+
 # Prompts, and the answers that carry them along.
 IDENTIFIERS = ("id", "question")
 LANGUAGES = ("language", "source_language")
@@ -13,6 +17,7 @@ MULTIPLE_CHOICE = ("id", "language", "task", "prompt", "options", "label")
 # What `ot.generate` adds. Each setting of a method gets a column too.
 SYSTEM = ("model", "method")
 DESCRIPTION = (*SYSTEM, "family", "style")
+TITLES = ("method_label", "method_title")  # a reader's name for the method, which holds while `method` is that label
 SEARCH = ("max_new_tokens", "num_beams", "temperature", "top_p", "seed")
 NUMERIC_SETTINGS = (  # of the built-in methods
     *("alpha", "gamma", "weight", "bonus", "layer", "strength"),
@@ -22,8 +27,17 @@ RESULT = ("answer", "token_ids", "finish")
 REASONING = ("reasoning", "reasoning_tokens")  # only where some answer has reasoning
 CHECKED_BY = "checked_by"  # the detector, where a method selects by one
 CHECKS = ("rewinds", "check_passed", "decoded_tokens")  # and what came of that
+# Where a server gave no answer, `finish` is this word and the column of this name says why. Such a row has no verdict,
+# and counts in no metric.
+UNANSWERED = "unanswered"
+
+# What else decides an answer. A row lacks those that do not apply to it, as Vanilla lacks `base_weights`.
+PROVENANCE = ("weights", "base_weights", "dtype", "extra_body")
+VERSIONS = ("prompt_version", "method_version")  # `ot.read_run` adds these where a folder holds more than one
 
 # What scoring adds, under the function that adds it.
+VERDICTS = ("ok", "wrong_language", "mixed", "echo", "loop", "empty", "undetermined")
+KINDS = ("whole", "script", "preamble", "drift", "note", "heading", "words")
 ADDED = {
     "score": (
         *("detected", "verdict", "language_verdict", "kind", "spans", "span_languages"),
@@ -39,21 +53,52 @@ SCORES = (*(column for column in ADDED_BY if column != "kind"), SPARE_KIND, "com
 
 # How a cell that a file holds as text is read back.
 NUMBERS = (
-    *(*NUMERIC_SETTINGS, *SEARCH, *ADDED["judge"], *ADDED["comet"], *ADDED["entities"]),
+    *(*NUMERIC_SETTINGS, *SEARCH, *VERSIONS, *ADDED["judge"], *ADDED["comet"], *ADDED["entities"]),
     *("reasoning_tokens", "rewinds", "decoded_tokens", "compute", "first_offence", "foreign_share", "rules_version"),
 )
 LISTS = ("token_ids", "spans", "span_languages", "history")
-LABELS = (*IDENTIFIERS, *SYSTEM, "detected", "reasoning_language")
+LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, "detected", "reasoning_language")
 
 # In a run folder, a later answer to the same prompt replaces an earlier one if it agrees in these.
 SAME_SYSTEM = (*SYSTEM, "num_beams", "temperature", "top_p", "seed")
 
-# Rows that differ in these are never pooled by default.
+# Rows that differ in these are never pooled unasked.
 CONDITIONS = ("model", "task", "set", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language")
 APART = (*CONDITIONS, "detector", "rules_version")
+EDITIONS = (*PROVENANCE, *VERSIONS)  # these part only the rows that no other column tells apart
 
 # A summary has the columns that it was grouped by, and then these.
 ESTIMATE = ("metric", "value", "low", "high", "n")
 FIGURES = (*ESTIMATE, "p", "signature")
-NOTES = ("models", "baseline", "notes")  # what a table's footnote says
+NOTES = (  # what a table marks, or says beneath its rows. A summary from elsewhere may lack any of them
+    "p_holm",  # p after Holm's correction: the one test behind stars, bold type, findings and advice
+    "n_unanswered",  # the rows that were left out because a server gave no answer
+    "selects",  # whether the method selects its answers by a detector
+    "partly_paired",  # whether it shares too few questions with the baseline for p to speak for its value
+    *TITLES,
+    "models",
+    "baseline",
+    "notes",
+)
 SEPARATOR = " ; "  # between the items of a signature or a note
+OVERALL = "all"  # in a summary's `language`: the value over all answers
+AVERAGE = "avg"  # and the papers' unweighted mean over languages
+
+
+def spare_names(present: Collection[str], needed: Iterable[str]) -> dict[str, str]:
+    """Return a new name, `NAME_original`, for each of the user's columns whose name we need. None is overwritten."""
+    renames: dict[str, str] = {}
+    for name in needed:
+        if name in present:
+            spare = f"{name}_original"
+            while spare in present or spare in renames.values():
+                spare += "_original"
+            renames[name] = spare
+    return renames
+
+
+def is_answered(rows: pd.DataFrame) -> pd.Series:
+    """Return, for each row, whether it has an answer, even an empty one."""
+    if "finish" not in rows:
+        return pd.Series(True, index=rows.index)
+    return rows["finish"] != UNANSWERED

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import filelock
 
-from ontarget._util.disk import check_format, json_records, lock, write_json, writing_to
-from ontarget._util.values import json_line
+from ontarget.storage import check_format, json_records, lock, write_json, writing_to
+from ontarget.values import json_line
 
 FORMAT = 1
 

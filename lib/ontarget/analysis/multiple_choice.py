@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ontarget._util import progress
-from ontarget._util.values import digest
+from ontarget import progress
 from ontarget.analysis.continuations import loglikelihoods
 from ontarget.analysis.marks import Marks
 from ontarget.analysis.questions import Question, pose
@@ -17,6 +16,7 @@ from ontarget.models import processes
 from ontarget.models.devices import free_memory, is_out_of_memory
 from ontarget.models.loading import Model, check_loaded
 from ontarget.models.tokenising import Tokens
+from ontarget.values import digest
 
 OKAPI_LIMIT = 2048  # tokens, for a model that states no limit
 
@@ -81,7 +81,7 @@ def _limit(model: Model, max_tokens: int | None) -> int:
 
 def _answer_all(model: Model, questions: list[Question], run_dir: str | Path | None) -> list[tuple[int, list[float]]]:
     """Each question's number of shots and its options' log-likelihoods, of which this process does its share."""
-    team, done = processes.Team(model), {}
+    team, done = processes.team_for(model), {}
     with ExitStack() as stack:
         marks, saved = None, {}
         if run_dir is not None:

@@ -6,22 +6,20 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 
-from ontarget.calls.generate import generate
+from ontarget import languages
 from ontarget.columns import ESTIMATE, PARALLEL
+from ontarget.data.frames import tidy_prompts
 from ontarget.errors import check_columns, check_number
-from ontarget.files.frames import tidy_prompts
+from ontarget.generation.generate import generate
 from ontarget.methods.base import Vanilla
-from ontarget.models.hooks import evaluating, logits_at
+from ontarget.models.hooks import by_length, evaluating, logits_at
 from ontarget.models.loading import Model
-from ontarget.models.padding import by_length
-from ontarget.prompts import languages
-from ontarget.prompts.framing import Prompt
+from ontarget.papers.pip import labelled, tensors
+from ontarget.prompts import Prompt
 from ontarget.scoring.statistics import t_intervals
 from ontarget.scoring.summary import summarize
-from ontarget.scoring.verdicts.detectors import Choice, get_detector
-from ontarget.scoring.verdicts.score import score
-from ontarget.training.collator import tensors
-from ontarget.training.loss import labelled
+from ontarget.verdicts.detectors import Choice, get_detector
+from ontarget.verdicts.score import score
 
 COLLAPSE = 1.0  # nats per token below the untrained model
 

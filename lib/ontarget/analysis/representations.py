@@ -9,14 +9,13 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ontarget.decoding.jobs import plan
+from ontarget.data.frames import tidy_prompts
+from ontarget.engine.jobs import plan
 from ontarget.errors import InputError, check_number
-from ontarget.files.frames import tidy_prompts
 from ontarget.methods.base import Vanilla
-from ontarget.models.hooks import evaluating, residual
+from ontarget.models.hooks import by_length, evaluating, padded_inputs, residual
 from ontarget.models.loading import Model
-from ontarget.models.padding import by_length, padded_inputs
-from ontarget.prompts.phrases import Phrases
+from ontarget.prompts import Phrases
 
 
 def representations(

@@ -1,1 +1,1 @@
-"""Decoding objectives. Each names the streams it needs and returns a term to add to log p."""
+"""The protocol that every decoding method follows, and the baselines from other papers."""

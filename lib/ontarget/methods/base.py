@@ -12,7 +12,7 @@ from torch import Tensor
 from ontarget.errors import InputError, check_choice
 from ontarget.methods.fingerprint import fingerprint
 from ontarget.methods.protocol import MAIN, Row, Step, Stream
-from ontarget.prompts.framing import check_style
+from ontarget.prompts import check_style
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,24 @@ class Method:
         for name, value in self.settings.items():
             if _is_number(value):
                 shown.append(f"{name}={value:.12g}")
-            elif value != defaults[name] and not self.family.endswith(f"({value})"):
+            elif value != defaults.get(name) and not self.family.endswith(f"({value})"):
                 shown.append(f"{name}={value}")
         return self._with_style(f"{self.family}({', '.join(shown)})" if shown else self.family)
+
+    @property
+    def title(self) -> str:
+        """The method's name in tables and figures."""
+        return self.label
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        """The keys in `data/references.bib` of the papers that it comes from."""
+        return ()
+
+    @property
+    def edition(self) -> str:
+        """A hash of what decides its answers and is not in its label, such as a user's code. Empty if nothing does."""
+        return ""
 
     def _with_style(self, label: str) -> str:
         return f"{label} [{self.style}]" if self.style else label

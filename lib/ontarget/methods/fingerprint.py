@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from ontarget._util.values import is_missing
+from ontarget.values import is_missing
 
 _TOLD_BY_TEXT = Number | bytes | range | PurePath | Enum | date | timedelta | torch.dtype | torch.device
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ontarget import prompts
 from ontarget.errors import InputError
 from ontarget.models.loading import Model
 from ontarget.models.tokenising import Tokens
-from ontarget.prompts import framing
-from ontarget.prompts.phrases import Phrases
+from ontarget.prompts import Phrases
 
 MAIN = "model"  # the name of the stream that gives log p
 
@@ -49,8 +49,8 @@ class Row:
         return self.fields[column]
 
     @cached_property
-    def prompt(self) -> framing.Prompt:
-        return framing.frame(self.fields, self.style, self.phrases)
+    def prompt(self) -> prompts.Prompt:
+        return prompts.frame(self.fields, self.style, self.phrases)
 
     @cached_property
     def main(self) -> Stream:
@@ -60,9 +60,9 @@ class Row:
     @property
     def x(self) -> str:
         """The source sentence, or the user's prompt."""
-        if framing.is_translation(self.fields):
+        if prompts.is_translation(self.fields):
             return self["source_text"]
-        return framing.own(self["prompt"]) if self.style == "raw" else self["prompt"]
+        return prompts.own(self["prompt"]) if self.style == "raw" else self["prompt"]
 
     @property
     def u(self) -> str:

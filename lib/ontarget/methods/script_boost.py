@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from ontarget import languages
 from ontarget.errors import check_number
 from ontarget.methods.base import Method
 from ontarget.methods.protocol import Step
 from ontarget.models.loading import Model
-from ontarget.prompts import languages
 
 
 @dataclass(frozen=True)

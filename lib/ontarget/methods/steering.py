@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import pandas as pd
 from torch import Tensor
 
-from ontarget._util.values import digest
-from ontarget.datasets.loaders import INSTRUCTIONS, dataset
+from ontarget import languages
+from ontarget.data.datasets import INSTRUCTIONS, dataset
 from ontarget.errors import InputError, check_columns, check_number
 from ontarget.methods.base import Method
 from ontarget.methods.protocol import MAIN, Row, Shift, Stream
 from ontarget.models.hooks import layer_means
 from ontarget.models.loading import Model
-from ontarget.prompts import languages
+from ontarget.values import digest
 
 
 @dataclass(frozen=True)

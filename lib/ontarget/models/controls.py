@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ontarget.errors import InputError
-from ontarget.prompts.framing import Styled
+from ontarget.prompts import Styled
 
 Tokens = tuple[int, ...]
 _MARKUP = re.compile(r"<.*[^\W\d].*>|\[.*[^\W\d].*\]|◁.+▷")

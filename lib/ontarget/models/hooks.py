@@ -1,4 +1,4 @@
-"""Architecture-neutral ways into a transformers network. Every hook comes off, whatever happens."""
+"""Run any transformers network: padded batches, and hooks that always come off again."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,24 @@ from torch import Tensor, nn
 
 from ontarget.errors import InputError
 from ontarget.models.devices import without_cudnn_attention
-from ontarget.models.padding import by_length, padded_inputs
+
+
+def padded(sequences: Sequence[Sequence[int]], fill: int = 0, *, left: bool = False) -> Tensor:
+    rows = [torch.tensor(sequence, dtype=torch.long) for sequence in sequences]
+    return nn.utils.rnn.pad_sequence(
+        rows, batch_first=True, padding_value=fill, padding_side="left" if left else "right"
+    )
+
+
+def padded_inputs(sequences: Sequence[Sequence[int]], device: Any = "cpu", *, left: bool = False) -> dict[str, Tensor]:
+    mask = padded([[1] * len(sequence) for sequence in sequences], left=left)
+    return {"input_ids": padded(sequences, left=left).to(device), "attention_mask": mask.to(device)}
+
+
+def by_length(lengths: Sequence[int], size: int) -> list[list[int]]:
+    """Batches of indices, longest first, so that each needs little padding."""
+    order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 def unwrap(network: Any) -> Any:

@@ -4,10 +4,10 @@ import copy
 from functools import cached_property
 from typing import Any
 
-from ontarget._util.values import digest
 from ontarget.errors import InputError
 from ontarget.models.architectures import check_architecture
 from ontarget.models.weights import Weights, id_set
+from ontarget.values import digest
 
 
 class Live(Weights):

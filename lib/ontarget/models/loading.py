@@ -14,7 +14,7 @@ from ontarget.errors import InputError, check_choice, first_line
 from ontarget.models.architectures import quantisation
 from ontarget.models.devices import check_dtype, choose_device
 from ontarget.models.live import Live, WithoutAdapters, check_network, has_own_base
-from ontarget.models.served import Served
+from ontarget.models.servers import Served
 from ontarget.models.tokenising import Codec
 from ontarget.models.weights import Loading, Weights, unreadable
 

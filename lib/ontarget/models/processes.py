@@ -9,49 +9,22 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import torch
 
-from ontarget._util.launcher import launched
 from ontarget.errors import InputError, check_number
+from ontarget.launcher import Team, launched
 from ontarget.models.devices import free_memory
 from ontarget.models.live import Live
 from ontarget.models.loading import Model
 
 
-class Team:
-    """The processes that share a call. A model in memory, such as one being trained, is used by one alone."""
-
-    def __init__(self, model: Model | None = None) -> None:
-        self.rank, self.size = 0, 1
-        if launched() and not (model and isinstance(model.weights, Live)):
-            from accelerate import PartialState
-
-            # Shares of a sweep may end hours apart, far past the default time-out.
-            cpu = not (model.weights.device.startswith("cuda") if model else torch.cuda.is_available())
-            state = PartialState(cpu=cpu, backend="gloo" if cpu else "nccl", timeout=timedelta(days=7))
-            self.rank, self.size = state.process_index, state.num_processes
-
-    def gather(self, value: Any) -> list[Any]:
-        if self.size == 1:
-            return [value]
-        from accelerate.utils import gather_object
-
-        return gather_object([value])
-
-    def from_first(self, work: Callable[[], Any]) -> Any:
-        """Do `work` in the first process, and give everyone its result or its complaint."""
-        try:
-            result = work() if self.rank == 0 else None
-        except InputError as error:
-            result = error
-        if isinstance(result := self.gather(result)[0], InputError):
-            raise result
-        return result
+def team_for(model: Model) -> Team:
+    """Return the processes that share a call on this model. One in memory, as in training, is used by one alone."""
+    return Team(model.weights.device, alone=isinstance(model.weights, Live))
 
 
 def check_first_gpu(model: Model) -> None:

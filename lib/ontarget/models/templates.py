@@ -8,9 +8,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from ontarget import reasoning
 from ontarget.errors import InputError, first_line
-from ontarget.models import reasoning
-from ontarget.prompts.framing import Message
+from ontarget.prompts import Message
 
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _ASKED, _ANSWERED = ("user", "a"), ("assistant", "ANSWER")

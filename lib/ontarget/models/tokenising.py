@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ontarget.models.controls import Controls
+from ontarget.models.controls import Controls, added_tokens
 from ontarget.models.controls import Tokens as Tokens
-from ontarget.models.reasoning import MARKERS, RETURN, Reasoning, without_reasoning
 from ontarget.models.templates import Template
-from ontarget.prompts.framing import Prompt
+from ontarget.prompts import Prompt
+from ontarget.reasoning import MARKERS, RETURN, Reasoning, without_reasoning
 
 
 class Codec:
@@ -28,7 +28,8 @@ class Codec:
 
     @cached_property
     def reasoning(self) -> Reasoning:
-        return Reasoning(self.tokenizer)
+        added = {token.content: token_id for token_id, token in added_tokens(self.tokenizer).items()}
+        return Reasoning(self.tokenizer, added)
 
     @cached_property
     def _controls(self) -> Controls:

@@ -13,11 +13,11 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError
 from transformers import AutoConfig, GenerationConfig
 
-from ontarget._util import progress
-from ontarget._util.values import digest
+from ontarget import progress
 from ontarget.errors import InputError, first_line
 from ontarget.models.architectures import auto_class, check_architecture, quantiser
 from ontarget.models.devices import choose_dtype
+from ontarget.values import digest
 
 
 def unreadable(name: str, error: BaseException) -> InputError:

@@ -2,7 +2,7 @@
 
 import tqdm.auto
 
-from ontarget._util import progress
+from ontarget import progress
 
 if progress.kind() is progress.CellBar:
     # transformers and the hub take their bars from here. As widgets, they would be errors in a saved notebook.

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cache
 
-from ontarget._util.resources import NOTEBOOKS
+from ontarget.storage import NOTEBOOKS
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ontarget._util.values import has_text
-from ontarget.calls import remote
-from ontarget.datasets.loaders import dataset, sample
-from ontarget.decoding.inspection import preview
-from ontarget.decoding.jobs import Options
+from ontarget.data.datasets import dataset, sample
+from ontarget.data.frames import tidy_prompts
+from ontarget.engine.jobs import Options
 from ontarget.errors import InputError, check_choice
-from ontarget.files.frames import tidy_prompts
+from ontarget.generation import remote
+from ontarget.generation.inspection import preview
+from ontarget.languages import name, of_rows, varieties
 from ontarget.methods.base import Method, Vanilla
 from ontarget.methods.steering import by_language
 from ontarget.models.loading import Model
-from ontarget.models.served import Served
+from ontarget.models.servers import Served
 from ontarget.notebook.inputs import prompts
-from ontarget.prompts.languages import name, of_rows, varieties
-from ontarget.prompts.phrases import Phrases
-from ontarget.scoring.selection import deciding_metric
+from ontarget.prompts import Phrases
+from ontarget.scoring.advice import deciding_metric
 from ontarget.scoring.summary import summarize
+from ontarget.values import has_text
 
 _SHORT = 300  # characters: the benchmark's longer cross-lingual prompts would dominate the cost
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from ontarget.columns import AVERAGE
 from ontarget.report import labels, names
 from ontarget.scoring.metrics import METRICS, sign
 from ontarget.scoring.statistics import holm
-from ontarget.scoring.summary import AVERAGE
 
 
 def say(text: str) -> None:

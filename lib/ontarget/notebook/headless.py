@@ -16,11 +16,10 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from ontarget._util import launcher
-from ontarget._util.disk import lock, writing_to
-from ontarget._util.resources import NOTEBOOKS
+from ontarget import launcher
 from ontarget.errors import InputError, check_choice, first_line
 from ontarget.notebook import cell
+from ontarget.storage import NOTEBOOKS, lock, writing_to
 
 
 def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:

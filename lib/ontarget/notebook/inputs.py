@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from ontarget.datasets import loaders
+from ontarget import languages as known
+from ontarget.data import datasets
+from ontarget.data.reading import read_prompts, read_training
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.files.reading import read_prompts, read_training
-from ontarget.prompts import languages as known
 
 _BUILT_IN = ("instructions", "sentences", "passages", "training", "probes")
 
 
 def _is_file(data: str) -> bool:
-    if data not in loaders.LOADERS and not Path(data).suffix:
-        check_choice("data set (or give a file)", data, loaders.LOADERS)
-    return data not in loaders.LOADERS
+    if data not in datasets.LOADERS and not Path(data).suffix:
+        check_choice("data set (or give a file)", data, datasets.LOADERS)
+    return data not in datasets.LOADERS
 
 
 def prompts(
@@ -52,7 +52,9 @@ def _prompts(
 ) -> pd.DataFrame:
     if not _is_file(data):
         sides: dict = {"source_language": source_language or "en", "context_language": context_language}
-        return loaders.sample(loaders.dataset(data, languages=languages, split=split, data_dir=data_dir, **sides), size)
+        return datasets.sample(
+            datasets.dataset(data, languages=languages, split=split, data_dir=data_dir, **sides), size
+        )
     if context_language:
         raise InputError(f"context_language is for xquad. The passages of {data} are its column 'context': unset it.")
     with warnings.catch_warnings():
@@ -67,7 +69,7 @@ def _prompts(
     wanted = rows["language"].isin(known.tags(languages))
     if source_language and "source_language" in rows:
         wanted &= rows["source_language"] == known.tag(source_language)
-    if (rows := loaders.sample(rows[wanted], size, split=split) if wanted.any() else rows[wanted]).empty:
+    if (rows := datasets.sample(rows[wanted], size, split=split) if wanted.any() else rows[wanted]).empty:
         raise InputError(
             f"{data} has no {split or 'such'} rows in {', '.join(languages)}. Set the languages to those of the file."
         )
@@ -86,7 +88,7 @@ def sentences(data: str, split: str, size: int | None, directions: Iterable[str]
 
 def probe_rows(data: str, size: int, languages: Iterable[str], data_dir: str | None) -> pd.DataFrame:
     """`size` parallel rows for each language, with English responses of a sentence or two where there is a choice."""
-    rows = read_training(data) if _is_file(data) else loaders.dataset(data, languages=languages, data_dir=data_dir)
+    rows = read_training(data) if _is_file(data) else datasets.dataset(data, languages=languages, data_dir=data_dir)
     check_columns(rows, ["language", "english_response"], f"Probing with {data}")
     rows = rows[rows["language"].isin(known.tags(languages)) & (rows["response"] != rows["english_response"])]
     handy = rows["english_response"].map(len).between(40, 160) & (rows["prompt"].map(len) < 160)
@@ -97,7 +99,7 @@ def probe_rows(data: str, size: int, languages: Iterable[str], data_dir: str | N
 
 def training_rows(data: str, language: str, data_dir: str | None, *, without: pd.DataFrame) -> pd.DataFrame:
     """Training rows, less those whose instruction is among the probes' in either language."""
-    rows = read_training(data) if _is_file(data) else loaders.dataset(data, languages=language, data_dir=data_dir)
+    rows = read_training(data) if _is_file(data) else datasets.dataset(data, languages=language, data_dir=data_dir)
     _say(rows, "training rows", data)
     held_out = {text.split("\n")[0] for text in without.filter(["prompt", "english_prompt"]).to_numpy().ravel()}
     return rows[[text.split("\n")[0] not in held_out for text in rows["prompt"]]]
@@ -107,4 +109,4 @@ def exam(task: str, split: str, size: int | None, languages: list[str], data_dir
     """The items of M-ARC or M-MMLU, and the examples that their shots come from."""
     check_choice("understanding task", task, ("m_arc", "m_mmlu"))
     parts = {split: size, "train" if task == "m_arc" else "dev": None}
-    return [loaders.dataset(task, languages=languages, split=s, limit=n, data_dir=data_dir) for s, n in parts.items()]
+    return [datasets.dataset(task, languages=languages, split=s, limit=n, data_dir=data_dir) for s, n in parts.items()]

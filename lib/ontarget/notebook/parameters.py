@@ -16,11 +16,11 @@ import pydantic
 import yaml
 from pydantic import AfterValidator, Field
 
+from ontarget import languages
 from ontarget.errors import InputError, check_choice
 from ontarget.notebook import cell
-from ontarget.prompts import languages
-from ontarget.prompts.framing import check_style
-from ontarget.scoring.verdicts.detectors import check_name
+from ontarget.prompts import check_style
+from ontarget.verdicts.detectors import check_name
 
 
 def _style(value: str) -> str:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from ontarget._util.resources import DATA
+from ontarget.columns import AVERAGE
+from ontarget.data.reading import read_answers
+from ontarget.data.runs import is_run, read_run
 from ontarget.errors import InputError, check_choice
-from ontarget.files.reading import read_answers
-from ontarget.files.runs import is_run, read_run
 from ontarget.notebook.workspace import SCORED
 from ontarget.report import names
 from ontarget.scoring.metrics import METRICS
-from ontarget.scoring.summary import AVERAGE, summarize
+from ontarget.scoring.summary import summarize
+from ontarget.storage import DATA
 
 EXAMPLE = DATA / "examples" / "answers.jsonl"
 HEADLINE_TABLES = [("respond", 1, "instruction"), ("respond", 2, "instruction"), ("respond", 2, "translation")]

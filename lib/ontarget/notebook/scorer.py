@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from ontarget._util.endpoint import TIMEOUT, Endpoint
-from ontarget._util.launcher import launched
-from ontarget._util.values import several
+from ontarget import languages as known
+from ontarget.client import TIMEOUT, Endpoint
 from ontarget.errors import InputError, check_choice
-from ontarget.prompts import languages as known
-from ontarget.scoring import comet, entities, judge, metrics
-from ontarget.scoring.verdicts.detectors import get_detector
-from ontarget.scoring.verdicts.score import score
+from ontarget.launcher import Team
+from ontarget.scoring import external, judge, metrics
+from ontarget.values import several
+from ontarget.verdicts.detectors import get_detector
+from ontarget.verdicts.score import score
 
 
 class Scorer:
@@ -44,7 +44,7 @@ class Scorer:
         if "spbleu" in self.names:
             metrics.spm_tokeniser(data_dir)
         if "comet" in self.names:
-            comet.find_program()
+            external.find_program()
         if "judge" in self.names and judge_model:
             with Endpoint(judge_model, timeout=judge_timeout) as endpoint:
                 judge.try_out(endpoint)
@@ -55,10 +55,6 @@ class Scorer:
         Under a launcher the first process scores for all: a judge is paid once, and all choose by the same grades.
         """
         work = partial(self._scored, answers, several(only or self.names))
-        if not launched():
-            return work()
-        from ontarget.models.processes import Team  # it brings torch, which scoring does without
-
         return Team().from_first(work)
 
     def _scored(self, answers: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -66,10 +62,10 @@ class Scorer:
         if "judge" in names:
             scored = judge.judge(scored, **self.judging)
         if "comet" in names and "reference" in scored:
-            scored = comet.comet(scored)
+            scored = external.comet(scored)
         if "mer" in names and "source_language" in scored:
             english = scored[scored["source_language"] == "en"]  # as in the paper
-            found = entities.entities(english) if len(english) else english
+            found = external.entities(english) if len(english) else english
             scored[["entities", "entities_missing"]] = found.reindex(
                 scored.index, columns=["entities", "entities_missing"]
             )

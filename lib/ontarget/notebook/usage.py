@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from ontarget import languages
 from ontarget.methods.base import Method, Sum, Vanilla
 from ontarget.models.loading import Model
-from ontarget.models.served import Served
-from ontarget.prompts import languages
+from ontarget.models.servers import Served
 from ontarget.scoring import advice
 
 _USUAL = (None, False, "auto")  # settings that need no mention

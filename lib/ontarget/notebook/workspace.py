@@ -9,12 +9,12 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 
-from ontarget._util import launcher
-from ontarget._util.disk import writing_to
-from ontarget.files.writing import write
+from ontarget import launcher
+from ontarget.data.writing import write
 from ontarget.notebook import findings, write_up
 from ontarget.report import labels, views
 from ontarget.report.tables import Table
+from ontarget.storage import writing_to
 
 SCORED = "scored.jsonl"
 _EXAMPLE = "Built-in example"

@@ -8,13 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from ontarget._util.disk import replacing_all
-from ontarget._util.resources import DATA
-from ontarget.datasets.loaders import LOADERS
+from ontarget.data.datasets import LOADERS
 from ontarget.notebook.findings import listed
 from ontarget.report import labels
 from ontarget.scoring.metrics import METRICS
 from ontarget.scoring.summary import is_selected
+from ontarget.storage import DATA, replacing_all
 
 _DATA = {  # by the first word of a data set's name
     **dict.fromkeys(("flores", "flores101"), "FLORES-101 [@goyal2022flores]"),

@@ -15,9 +15,9 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ontarget._util.disk import replacing_all
+from ontarget.data.writing import write_in_place
 from ontarget.errors import check_choice
-from ontarget.files.writing import write_in_place
+from ontarget.storage import replacing_all
 
 WIDTHS = {"column": 3.03, "page": 6.3}  # inches, as in the ACL template
 # Okabe and Ito's colours, then four of Paul Tol's: all distinct to colour-blind readers.

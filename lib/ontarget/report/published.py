@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from ontarget._util.resources import DATA
 from ontarget.columns import FIGURES
 from ontarget.errors import check_choice
 from ontarget.scoring.metrics import METRICS
+from ontarget.storage import DATA
 
 
 def published(paper: str, *, table: str | int | None = None, task: str | None = None) -> pd.DataFrame:

@@ -8,16 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from ontarget._util.disk import replacing_all
-from ontarget._util.values import several
-from ontarget.columns import FIGURES, SEPARATOR
+from ontarget.columns import AVERAGE, FIGURES, SEPARATOR
+from ontarget.data.writing import write_in_place
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.files.writing import write_in_place
 from ontarget.report import emphasis, labels, latex, names
 from ontarget.report.canvas import WIDTHS
 from ontarget.report.latex import Block, Cell
 from ontarget.scoring.metrics import METRICS
-from ontarget.scoring.summary import AVERAGE
+from ontarget.storage import replacing_all
+from ontarget.values import several
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from ontarget._util.values import has_text
+from ontarget import languages
 from ontarget.columns import SPARE_KIND
-from ontarget.files.cells import as_list
-from ontarget.files.frames import golds
-from ontarget.prompts import languages
+from ontarget.data.cells import as_list
+from ontarget.data.frames import golds
 from ontarget.report import names
+from ontarget.values import has_text
 
 _CSS = """<style>
 .ot {width: 100%}

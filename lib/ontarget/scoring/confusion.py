@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ontarget.datasets import downloads
-from ontarget.datasets.sources import source
+from ontarget.data import downloads
+from ontarget.data.downloads import source
+from ontarget.data.frames import tidy_answers
+from ontarget.data.text import read_lines
 from ontarget.errors import import_extra
-from ontarget.files.frames import tidy_answers
-from ontarget.files.text import read_lines
-from ontarget.scoring.verdicts.detectors import BUILT_IN, get_detector, label_variety
+from ontarget.verdicts.detectors import BUILT_IN, get_detector, label_variety
 
 WORD_LEVEL = ("ar", "hi", "ja", "ko", "ru", "zh")
 Words = str | Path | Iterable[str] | None

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from sacrebleu.metrics import BLEU, CHRF
 
-from ontarget._util.values import has_text
-from ontarget.datasets import downloads
-from ontarget.datasets.sources import source
+from ontarget import languages
+from ontarget.columns import VERDICTS
+from ontarget.data import downloads
+from ontarget.data.downloads import source
 from ontarget.errors import InputError
-from ontarget.prompts import languages
+from ontarget.reasoning import split_reasoning
 from ontarget.scoring import confusion, sense
 from ontarget.scoring.judge import scores_zero
-from ontarget.scoring.verdicts import prose
-from ontarget.scoring.verdicts.detectors import BUILT_IN, FUNCTION
-from ontarget.scoring.verdicts.rules import VERDICTS
-from ontarget.scoring.verdicts.score import score
+from ontarget.values import has_text
+from ontarget.verdicts.detectors import BUILT_IN, FUNCTION
+from ontarget.verdicts.score import score
 
 _TOKENISERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
 _UNSPACED = {"Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Hani"}
@@ -149,7 +149,7 @@ def _by_langdetect(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
     """A second opinion, for methods that select by the scoring detector. It has none on a language that it lacks."""
     detector = BUILT_IN["langdetect"]()
     found = [
-        detector.raw_language(prose.split_reasoning(answer)[0]) == tag if detector.knows(variety) else np.nan
+        detector.raw_language(split_reasoning(answer)[0]) == tag if detector.knows(variety) else np.nan
         for answer, tag, variety in zip(rows["answer"], rows["language"], languages.of_rows(rows))
     ]
     return _mean(found, "detector:langdetect")
@@ -244,9 +244,7 @@ METRICS = {
         lambda r: failed(r).where(r["source_language"].notna()),
         **_BAD,
     ),
-    "reg": _each(
-        "REG", "answer", lambda rows: [not prose.split_reasoning(a)[0].strip() for a in rows["answer"]], **_BAD
-    ),
+    "reg": _each("REG", "answer", lambda rows: [not split_reasoning(a)[0].strip() for a in rows["answer"]], **_BAD),
     "mer": Metric("MER", ("entities", "entities_missing"), _missing_entities, **_BAD),
     "better": _each("Better", "reference source_language", partial(_changed, 1)),
     "equal": _each("Equal", "reference source_language", partial(_changed, 0), higher_is_better=None),

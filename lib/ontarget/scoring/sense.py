@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 import regex
 
-from ontarget.files.chats import passage
-from ontarget.files.frames import golds
-from ontarget.scoring.verdicts.prose import split_reasoning
+from ontarget.data.chats import passage
+from ontarget.data.frames import golds
+from ontarget.reasoning import split_reasoning
 
 SUMS = "mgsm"  # the task whose answers are judged by their last number
 _COPIED = 0.5  # the share of a passage from which an answer is a copy of it

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ontarget._util.values import has_text, several
-from ontarget.columns import ADDED_BY, APART, CHECKED_BY, FIGURES, NOTES, SEPARATOR
+from ontarget import languages
+from ontarget.columns import ADDED_BY, APART, AVERAGE, CHECKED_BY, FIGURES, NOTES, SEPARATOR
 from ontarget.errors import InputError, check_choice, check_columns, check_number
-from ontarget.prompts import languages
 from ontarget.scoring.metrics import COMPARISONS, METRICS, Metric, sentence_scores
 from ontarget.scoring.statistics import Sums, estimate, paired_test
-from ontarget.scoring.verdicts.reliability import doubts
+from ontarget.values import has_text, several
+from ontarget.verdicts.reliability import doubts
 
-AVERAGE = "avg"
 SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
 PARTLY_PAIRED = "No star where a system and its baseline share under 90% of their questions: p is for those alone."
 

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from transformers import TrainerCallback
 
-from ontarget._util import progress
-from ontarget.files.writing import write
+from ontarget import progress
+from ontarget.data.writing import write
 from ontarget.models.hooks import evaluating
 from ontarget.models.loading import Model
 from ontarget.training.trainer import not_finite

@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ontarget._util.values import has_text
+from ontarget.data.frames import tidy_training
 from ontarget.errors import InputError, check_choice, check_number, unknown
-from ontarget.files.frames import tidy_training
-from ontarget.models.reasoning import without_reasoning
-from ontarget.training.collator import PIPCollator
-from ontarget.training.loss import REDUCTIONS
+from ontarget.papers.pip import REDUCTIONS, PIPCollator
+from ontarget.reasoning import without_reasoning
+from ontarget.values import has_text
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,22 +14,22 @@ import pandas as pd
 import torch
 from transformers import PrinterCallback, TrainingArguments, set_seed
 
-from ontarget._util import disk, progress
-from ontarget._util.values import digest
+from ontarget import progress, storage
+from ontarget.data import runs
 from ontarget.errors import InputError
-from ontarget.files import runs
+from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import processes
 from ontarget.models.adapters import Adapter
 from ontarget.models.devices import free_memory
 from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_CARD, ADAPTER_FORMAT, Model, check_loaded, read_card
-from ontarget.prompts.languages import PAPER_LANGUAGES
-from ontarget.prompts.phrases import PhraseFiles
+from ontarget.papers.pip import PIPCollator
+from ontarget.prompts import PhraseFiles
 from ontarget.training import callbacks, checkpoints
-from ontarget.training.collator import PIPCollator
 from ontarget.training.lora import with_lora
 from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
 from ontarget.training.trainer import PIPTrainer
+from ontarget.values import digest
 
 _FIXED = ("weights", "dtype", "data", "frame", "phrases", "template_options")
 _FREE = ("micro_batch_size", "gradient_checkpointing", "save_every")  # these may change between two parts of a run
@@ -99,7 +99,7 @@ def train(
         "recipe": asdict(settings),
         "libraries": runs.library_versions(),
     }
-    team = processes.Team(model)
+    team = processes.team_for(model)
     with ExitStack() as stack:
         complete, checkpoint = team.from_first(lambda: _claim(folder, card, stack))
         if team.rank == 0:
@@ -111,7 +111,7 @@ def train(
                 trainer.add_callback(
                     callbacks.Probing(probes, Model.live(trainer.model, model.codec), folder, arm, changed)
                 )
-            with disk.writing_to(folder):
+            with storage.writing_to(folder):
                 trainer.train(resume_from_checkpoint=checkpoint)
                 team.from_first(partial(_finish, trainer, model, folder, card))
             del trainer
@@ -139,13 +139,13 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
         recipe = {name: value for name, value in card["recipe"].items() if name not in _FREE}
         return recipe | {name: card[name] for name in _FIXED if name in earlier}
 
-    with disk.writing_to(folder):
+    with storage.writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        stack.callback(disk.lock(folder).release)
+        stack.callback(storage.lock(folder).release)
         if not (earlier := read_card(folder)):
             if any(folder.glob("*config.json")):
                 raise InputError(f"{folder} already holds a model. Choose another folder.")
-            disk.write_json(folder / ADAPTER_CARD, card)
+            storage.write_json(folder / ADAPTER_CARD, card)
         elif changes := [name for name, value in essentials(card).items() if essentials(earlier).get(name) != value]:
             was = [f"{name} ({earlier['recipe'][name]})" if name in earlier["recipe"] else name for name in changes]
             raise InputError(
@@ -159,8 +159,8 @@ def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None
         )
     if earlier.get("complete") and not checkpoints.has_weights(folder):
         warnings.warn(f"The weights in {folder} are missing or damaged, so it is trained again.", stacklevel=2)
-        with disk.writing_to(folder):
-            disk.write_json(folder / ADAPTER_CARD, earlier := card)
+        with storage.writing_to(folder):
+            storage.write_json(folder / ADAPTER_CARD, earlier := card)
     return bool(earlier.get("complete")), checkpoints.last_whole(folder / "checkpoints")
 
 
@@ -222,5 +222,5 @@ def _finish(trainer: Any, model: Model, folder: Path, card: dict) -> None:
     trainer.model.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    disk.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
+    storage.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
     shutil.rmtree(folder / "checkpoints", ignore_errors=True)

@@ -11,7 +11,7 @@ from transformers import Trainer
 from ontarget.errors import InputError, check_choice, check_number
 from ontarget.models.devices import without_cudnn_attention
 from ontarget.models.hooks import logits_at
-from ontarget.training.loss import REDUCTIONS, labelled, penalties
+from ontarget.papers.pip import REDUCTIONS, labelled, penalties
 
 
 class PIPTrainer(Trainer):

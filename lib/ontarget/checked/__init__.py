@@ -1,1 +1,0 @@
-"""Methods that select by a detector: they stand on decoding and on scoring both."""

@@ -1,0 +1,1 @@
+"""Files and data sets in, tidy frames out, and back."""

@@ -1,1 +1,0 @@
-"""The built-in data sets and the public ones, and where their files come from."""

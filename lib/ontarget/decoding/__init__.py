@@ -1,1 +1,0 @@
-"""The shared-prefix engine, and the calls that users make on it."""

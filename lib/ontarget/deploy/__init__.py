@@ -1,0 +1,1 @@
+"""Take a remedy to other programs: `applied` and `export`."""

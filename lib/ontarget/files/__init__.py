@@ -1,1 +1,0 @@
-"""Tables and run folders: files in, tidy frames out, and back."""

@@ -1,0 +1,67 @@
+"""`ot.generate`: prompts and methods in, a tidy frame of answers out."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from ontarget.engine.jobs import Options, as_methods, plan
+from ontarget.errors import InputError, check_number
+from ontarget.generation import local
+from ontarget.generation.intake import Prompts, as_prompts
+from ontarget.methods.base import Method
+from ontarget.models import processes
+from ontarget.models.loading import Model
+from ontarget.models.servers import Served
+from ontarget.prompts import PhraseFiles, Phrases
+
+
+def generate(
+    model: Model | Served,
+    prompts: Prompts,
+    methods: Method | Iterable[Method],
+    *,
+    language: str | None = None,
+    max_new_tokens: int = 64,
+    num_beams: int = 1,
+    temperature: float = 0.0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    batch_size: int | str = "auto",
+    run_dir: str | Path | None = None,
+    num_processes: int = 1,
+    phrases: PhraseFiles = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """An answer for each prompt and method, in the order of the prompts and then of the methods.
+
+    `prompts` is a frame, a text, or a list of texts or dicts. `language` is for those that name none; outside a frame
+    it is by default that of the user's turn.
+    `batch_size` counts prompts under way. With `run_dir`, answers are saved as they finish and only missing ones are
+    computed. `num_processes` spreads the prompts over devices. `phrases` are language files of your own.
+    `answers.attrs["tokens"]` counts the tokens that this call `computed` and `delivered`, and its forward `passes`.
+    What a model thinks before it answers is in `reasoning`, and counts toward `max_new_tokens`.
+    """
+    options = Options(max_new_tokens, num_beams, temperature, top_p, seed)
+    if batch_size != "auto":
+        check_number("batch_size ('auto' or a number of prompts)", batch_size, 1, whole=True)
+    methods = as_methods(methods)
+    prompts = as_prompts(prompts, language, methods)
+    if isinstance(model, Served):
+        from ontarget.generation import remote  # it brings the detectors, which plain decoding does without
+
+        if num_processes != 1:
+            raise InputError("An endpoint needs no processes of ours. For more requests at once, raise its workers=.")
+        requests = remote.plan(model, prompts, methods, options, Phrases(phrases))
+        return remote.answer(model, requests, options, batch_size, run_dir, progress)
+    for method in methods:
+        method.check_options(options)
+    jobs = plan(model, prompts, methods, max_new_tokens, Phrases(phrases))
+    if not processes.must_launch(num_processes, model):
+        return local.answer(model, jobs, options, batch_size, run_dir, progress)
+    work = partial(generate, batch_size=batch_size, run_dir=run_dir, phrases=phrases, progress=progress)
+    answers = processes.launch(num_processes, work, model, prompts, methods, **asdict(options))
+    local.warn_of_reasoning(model, answers, max_new_tokens)
+    return answers

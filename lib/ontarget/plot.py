@@ -1,0 +1,18 @@
+"""`ot.plot`: figures for papers. Each returns a `Chart`, which shows in a notebook and has `.save(stem)`."""
+
+from ontarget.report.answer_plots import confusion, kinds, switches, verdicts
+from ontarget.report.model_plots import representations, training
+from ontarget.report.summary_plots import bars, gain_against_harm, heatmap, sweep
+
+__all__ = [
+    "bars",
+    "confusion",
+    "gain_against_harm",
+    "heatmap",
+    "kinds",
+    "representations",
+    "sweep",
+    "switches",
+    "training",
+    "verdicts",
+]

@@ -1,9 +1,0 @@
-model: HuggingFaceTB/SmolLM2-135M-Instruct
-base: HuggingFaceTB/SmolLM2-135M
-languages: [fr]
-dev_size: 1
-test_size: 2
-harm_size: 1
-steering_size: 2
-budget: 1
-max_new_tokens: 6

@@ -1,2 +1,0 @@
-languages: [en, fr, de]
-size: 4
