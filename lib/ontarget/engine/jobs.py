@@ -1,6 +1,5 @@
 """Planning: one checked `Job` for each prompt and method, before any weights are read."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,9 +12,8 @@ from ontarget.engine.stopping import StopRule
 from ontarget.errors import InputError, check_number
 from ontarget.methods.base import Method
 from ontarget.methods.protocol import MAIN, Row, Stream
-from ontarget.models.architectures import longrope_switch
 from ontarget.models.loading import Model, check_loaded
-from ontarget.prompts import Phrases, is_translation, unread
+from ontarget.prompts import Phrases, is_translation
 
 
 @dataclass(frozen=True)
@@ -103,35 +101,11 @@ def plan(
             for stream in streams.values():
                 _check(stream, row, method, max_new_tokens)
             jobs.append(Job(i, j, row, method, draw_id, streams, stop))
-    warn_of_unread(jobs)
-    _warn_of_rescaling(model, max(len(job.streams[MAIN].tokens) for job in jobs) + max_new_tokens)
     return jobs
 
 
 def style_of(method: Method, fields: Mapping[str, Any]) -> str:
     return method.style_for("basic" if is_translation(fields) else None)
-
-
-def warn_of_unread(tasks: Iterable[Task]) -> None:
-    rows = {id(task.row): task.row for task in tasks}.values()
-    for style, column in sorted({(row.style, column) for row in rows for column in unread(row.fields, row.style)}):
-        warnings.warn(
-            f"Under style {style!r}, the model does not see the prompts' {column}. Use a chat style, or a template "
-            "that names {system} and {context}.",
-            stacklevel=4,
-        )
-
-
-def _warn_of_rescaling(model: Model, longest: int) -> None:
-    """Past some length, transformers rescales all rows of a batch by its longest: Phi's LongRoPE, and Llama 4."""
-    config = model.weights.config.get_text_config()
-    steady = config.floor_scale if getattr(config, "attn_temperature_tuning", False) else longrope_switch(config)
-    if steady is not None and longest > steady:
-        warnings.warn(
-            f"A row may reach {longest} tokens. Past {steady}, {model.name} rescales the positions of a whole batch, "
-            "so its answers depend on which rows run together. Shorten the prompts, or lower max_new_tokens.",
-            stacklevel=4,
-        )
 
 
 def _check(stream: Stream, row: Row, method: Method, max_new_tokens: int) -> None:

@@ -17,7 +17,7 @@ import pandas as pd
 from ontarget import languages
 from ontarget.client import Endpoint, Reply, RequestError
 from ontarget.data import runs
-from ontarget.engine.jobs import Options, Task, style_of, warn_of_unread
+from ontarget.engine.jobs import Options, Task, style_of
 from ontarget.engine.stopping import stop_texts
 from ontarget.errors import InputError
 from ontarget.generation.intake import answers_frame, describe, still_reasoning
@@ -61,7 +61,6 @@ def plan(
                     f"Use {other}."
                 )
             tasks.append(Task(i, j, row, method, str(fields["id"])))
-    warn_of_unread(tasks)
     return tasks
 
 
