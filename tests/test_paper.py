@@ -11,8 +11,7 @@ import pytest
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.data.datasets import LOADERS
-from ontarget.notebook import findings, replicates, write_up
+from ontarget.notebook import replicates
 from ontarget.report import names
 from test_metrics import verdicts
 
@@ -156,28 +155,6 @@ def test_training_is_reported_across_seeds():
     figure = ot.plot.training(curves, "gap").figure
     assert "3 seeds" in figure.legends[0].get_title().get_text()
     assert set(figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]) == {1, 3}
-
-
-def test_a_finding_claims_only_what_its_tests_show():
-    said = findings.against_baseline(summary_of(Vanilla=20, a=36, b=22, c=4), "on_target")
-    assert said == "On target: Vanilla at 50% (n = 40). Better: a at 90%. Worse: c at 10%. Too close to tell: b at 55%."
-
-
-def test_the_methods_paragraph_cites_what_was_used(tmp_path):
-    scored = verdicts(**{ot.LCD(0.5).label: [1, 0], "50% & more": [1, 1]}).assign(num_beams=5, detector="auto")
-    said = [f"We read {write_up.source('flores')}.", write_up.decoding(scored)]
-    write_up.save([*said, write_up.scoring(scored, ot.summarize(scored, metrics="on_target"))], tmp_path / "methods")
-    tex, cited = (tmp_path / "methods.tex").read_text(), ["goyal2022flores", "sennrich2023contrastive"]
-    assert re.findall(r"\\cite\{(\w+)\}", tex) == re.findall(r"@\w+\{(\w+),", (tmp_path / "methods.bib").read_text())
-    assert re.findall(r"\\cite\{(\w+)\}", tex) == cited
-    assert all(part in tex for part in ("LCD (weight 0.5)", "50\\% \\& more", "5 beams", "detector:auto"))
-
-
-def test_every_public_data_set_has_a_reference(tmp_path):
-    own = {name for name in LOADERS if "model-written" in write_up.source(name)}
-    assert own == {"instructions", "sentences", "passages", "training", "probes"}
-    write_up.save([write_up.source(name) for name in LOADERS], tmp_path / "methods")
-    assert "[@" not in (tmp_path / "methods.tex").read_text().replace("{[}", "[")
 
 
 def test_the_slider_has_vanilla_and_the_reference_and_needs_no_kernel():

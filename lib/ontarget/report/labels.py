@@ -1,21 +1,47 @@
-"""Names for the rows of tables and figures, and text that stays text."""
+"""Readers' names for the rows of tables and figures. The frames keep the exact values."""
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ontarget.columns import FIGURES, NOTES, SEPARATOR
-from ontarget.errors import InputError
-from ontarget.report import names
+from ontarget.errors import InputError, check_choice
+from ontarget.report.latex import breakable_latex as breakable_latex
+from ontarget.report.latex import latex as latex
+from ontarget.report.names import _STYLES as STYLE_TITLES
 from ontarget.scoring.metrics import METRICS
-from ontarget.scoring.summary import SELECTS, is_selected
+from ontarget.scoring.summary import is_selected
+from ontarget.values import has_text, several
 
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}", '"': "\\textquotedbl{}"}
-_LATEX |= {"\\": "\\textbackslash{}", "~": "\\textasciitilde{}", "^": "\\textasciicircum{}", "|": "\\textbar{}"}
-_LATEX |= {"<": "\\textless{}", ">": "\\textgreater{}", "α": "$\\alpha$", "γ": "$\\gamma$", "→": "$\\to$"}
-_LATEX |= {"†": "\\dag{}", "∞": "$\\infty$", "×": "$\\times$", "−": "$-$"}
+SYMBOLS = {"alpha": "α", "gamma": "γ"}
+_FORMATS = {  # for the columns whose bare value would tell a reader nothing
+    "alpha": "α = {}",
+    "gamma": "γ = {}",
+    "num_beams": "{} beams",
+    "max_new_tokens": "up to {} tokens",
+    "temperature": "temperature {}",
+    "top_p": "top-p {}",
+    "seed": "sampling seed {}",
+    "training_seed": "seed {}",
+    "source_language": "from {}",
+    "rules_version": "rules v{}",
+    "prompt_version": "prompts v{}",
+    "method_version": "method v{}",
+    "weights": "weights {}",
+    "base_weights": "base weights {}",
+}
+_ARMS = {
+    "vanilla": "Vanilla",
+    "pip": "PIP",
+    "alt": "ALT",
+    "lr_1e-5": "Learning rate 1e-5",
+    "lr_5e-5": "Learning rate 5e-5",
+}
 _PROBES = {
     "logp_own": "log P(own language)",
     "logp_english": "log P(English)",
@@ -23,88 +49,226 @@ _PROBES = {
     "english_loss": "English loss",
 }
 
-
-def latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
-
-
-def breakable_latex(text: str) -> str:
-    """For running text, in which a signature or a hub name would stick out of its column."""
-    return re.sub(r"(\\textbar\{\}|/)", r"\1\\allowbreak{}", latex(text))
+_ROOT = r"(?:/|~/|\.\.?/|[A-Za-z]:[\\/])"
+_PATH_IN_TEXT = re.compile(rf"""(?<![^\s:=(\['"+,]){_ROOT}(?:[^\s/\\|]+[/\\])+[^\s/\\|,;+)\]'"]+""")
+_HOME = re.compile(r"^(/root|([A-Za-z]:)?/(home|Users)/[^/]+)/")
 
 
-def markdown(text: str) -> str:
-    return re.sub(r"([\\`*_|<>$~&]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
+def short_names(paths: Iterable[Any]) -> dict[str, str]:
+    """Return a name for each model or file that does not show where it lies on this machine.
+
+    That is the path's last part, with as many folders before it as tell it from the others, but never a home folder.
+    A hub name such as `Qwen/Qwen3-4B` stays whole.
+    """
+    parts = {str(path): _parts(str(path)) for path in paths}
+    names = {}
+    for path, folders in parts.items():
+        others = [other for other in parts.values() if other != folders]
+        depth = 1
+        while depth < len(folders) and any(other[-depth:] == folders[-depth:] for other in others):
+            depth += 1
+        names[path] = "/".join(folders[-depth:])
+
+    uses = Counter(names.values())
+    numbers: Counter[str] = Counter()
+    for path, name in names.items():
+        if uses[name] > 1:  # the same place in two users' home folders, say
+            numbers[name] += 1
+            names[path] = f"{name} ({numbers[name]})"
+    return names
 
 
-def heading(caption: str | None) -> str:
-    """A title in a notebook."""
-    return f"<p><b>{html.escape(caption)}</b></p>" if caption else ""
+def _parts(path: str) -> list[str]:
+    """Return the folders of a path below the home folder. What is no path is one part."""
+    if "://" in path or (not re.match(_ROOT, path) and path.count("/") < 2):
+        return [path]
+    path = path.replace("\\", "/").removeprefix(f"{Path.home().as_posix()}/")
+    parts = _HOME.sub("", path).split("/")
+    return [part for part in parts if part not in ("", ".", "..", "~")] or ["."]
+
+
+def without_paths(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame with `short_names` in place of paths, also inside a text such as a signature."""
+    cells = frame.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()
+    texts = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
+    paths = []
+    for column in frame.filter(["model", "models"]):
+        for cell in filter(has_text, frame[column].unique()):
+            paths += cell.split(SEPARATOR)
+    for text in texts:
+        if text not in paths:
+            paths += _PATH_IN_TEXT.findall(text)
+    names = {path: name for path, name in short_names(paths).items() if name != path}
+    if not names:
+        return frame
+
+    any_path = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+    shortened = {text: any_path.sub(lambda match: names[match[0]], text) for text in texts if any_path.search(text)}
+    return frame.map(lambda cell: shortened.get(cell, cell) if isinstance(cell, str) else cell)
 
 
 def keys(summary: pd.DataFrame, *, without: Iterable[str] = ()) -> list[str]:
-    """The columns that a summary was grouped by. A user's own `baseline` or `notes` would stand before `metric`."""
-    later = list(summary)[list(summary).index("metric") :]
-    return [c for c in summary if c not in (*FIGURES, *without) and not (c in NOTES and c in later)]
+    """Return the columns that a summary was grouped by. A user's own `baseline` or `notes` stands before `metric`."""
+    columns = list(summary)
+    notes = set(columns[columns.index("metric") :]) & set(NOTES)
+    excluded = {*FIGURES, *notes, *without}
+    return [column for column in columns if column not in excluded]
 
 
-def cell(column: str, value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        value = f"{value:g}"
-    if column == "metric":
-        return title(str(value))
-    if column == "training_seed":
-        return f"seed {value}"
-    if column in names.SYMBOLS:
-        return f"{names.SYMBOLS[column]} = {value}"
-    if column == "num_beams":
-        return "Greedy" if str(value) == "1" else f"{value} beams"
-    return f"from {value}" if column == "source_language" else str(value)
+def notes_column(summary: pd.DataFrame, name: str) -> pd.Series:
+    """Return one of `columns.NOTES`, with missing values if the summary lacks it."""
+    if name in summary and name not in keys(summary):
+        return summary[name]
+    return pd.Series(float("nan"), index=summary.index)
+
+
+def _one_row_each(summary: pd.DataFrame) -> pd.DataFrame:
+    """Return a summary without repeats of a row. Refuse different rows that have the same keys."""
+    summary = summary.drop_duplicates().reset_index(drop=True)
+    columns = [*keys(summary), "metric"]
+    repeated = summary[summary.duplicated(columns, keep=False)]
+    if repeated.empty:
+        return summary
+
+    _, rows = next(iter(repeated.groupby(columns, dropna=False, sort=False)))
+    place = ", ".join(f"{column}={rows[column].iloc[0]}" for column in columns)
+    differing = [column for column in rows if rows[column].nunique(dropna=False) > 1]
+    cause = f"they differ in {', '.join(differing)}"
+    if "baseline" in differing:
+        cause = "they were tested against different baselines"
+    raise InputError(
+        f"The summary has {len(rows)} rows for {place}, and {cause}. Keep one of them, or tell the summaries apart "
+        "before you join them, as in summary.assign(run='first')."
+    )
 
 
 def row_labels(
     frame: pd.DataFrame, columns: Iterable[str], *, rename: Mapping[str, str] | None = None, exact: bool = False
 ) -> pd.Series:
-    """One name for each row, from the columns that vary (or the last, if none does). † is as in a table's notes.
+    """Return a label for each row, from those of the columns that vary (or the last, if none does).
 
-    The names are a reader's, or with `exact` the frame's own values.
+    Rows that differ in these columns get different labels. † marks a method that selects its answers by a detector.
+    With `exact`, methods, styles and arms keep the frame's own values.
     """
     columns = list(columns)
+    if not columns or frame.empty:
+        return pd.Series("", index=frame.index, dtype=str)
     shown = [column for column in columns if frame[column].nunique(dropna=False) > 1] or columns[-1:]
-    known = {c: {} if exact else names.of_column(c, frame[c]) | dict(rename or {}) for c in shown}
-    for column in shown:
-        if len({known[column].get(value, value) for value in frame[column].dropna()}) < frame[column].nunique():
-            raise InputError(f"rename= gives two values of {column!r} the same name. Give each its own.")
-    found = []
-    marks = selecting(frame) & bool({"method", "family"} & set(columns))
-    for row, is_marked in zip(frame[columns].to_dict("records") or [{}] * len(frame), marks):
-        parts = (str(known[c].get(row[c]) or cell(c, row[c])) for c in shown)
-        name = ", ".join(filter(None, parts)) or (f"(no {shown[-1]})" if shown else "")
-        found.append(f"{name} †" if is_marked else name)
-    return pd.Series(found, index=frame.index)
+    names = {column: value_names(frame, column, rename, exact=exact) for column in shown}
+    groups = frame.groupby(shown, dropna=False, sort=False).ngroup().to_numpy()
+    distinct_rows = frame.loc[~pd.Series(groups).duplicated().to_numpy(), shown].to_dict("records")
+
+    labels = []
+    for row in distinct_rows:
+        parts = [names[column].get(row[column], "") for column in shown]
+        labels.append(", ".join(filter(None, parts)) or f"(no {shown[-1]})")
+
+    uses = Counter(map(_one_line, labels))
+    for i, label in enumerate(labels):
+        if uses[_one_line(label)] > 1:  # such as ("a, b", "c") and ("a", "b, c")
+            labels[i] += f" ({i + 1})"
+    if {"method", "family"} & set(columns):
+        for i in set(groups[selecting(frame).to_numpy()]):
+            labels[i] += " †"
+    return pd.Series([labels[i] for i in groups], index=frame.index)
+
+
+def value_names(
+    frame: pd.DataFrame, column: str, rename: Mapping[str, str] | None = None, *, exact: bool = False
+) -> dict[Any, str]:
+    """Return a reader's name for each value of a column. Two that would read alike keep their exact values."""
+    values = frame[[column]].dropna().drop_duplicates()
+    texts = {}
+    names = {}
+    titles = {} if exact else _titles(frame, column)
+    for value, without_path in zip(values[column], without_paths(values)[column]):
+        texts[value] = _FORMATS.get(column, "{}").format(without_path)
+        names[value] = _name(column, without_path)
+        if column == "model" and not exact and re.fullmatch(r"[\w.-]+/[\w.-]+", str(value)):
+            names[value] = names[value].split("/")[-1]  # a hub name without its owner
+    if titles:
+        names.update(without_paths(pd.DataFrame({"title": titles}))["title"].to_dict())
+
+    uses = Counter(names[value] for value in texts)
+    names = {value: names[value] if uses[names[value]] == 1 else text for value, text in texts.items()}
+    renamed = {value: str((rename or {}).get(value, name)) for value, name in names.items()}
+    if len(set(renamed.values())) < len(set(names.values())):
+        raise InputError(f"rename= gives two values of {column!r} the same name. Give each its own.")
+    return renamed
+
+
+def _titles(frame: pd.DataFrame, column: str) -> dict[str, str]:
+    """Return the names that are looked up. A method's title holds only while `method` is still its label."""
+    if column == "arm":
+        return _ARMS
+    if column == "style":
+        return {style: name[0].upper() + name[1:] for style, name in STYLE_TITLES.items()}
+    if column == "method" and {"method_label", "method_title"} <= set(frame):
+        methods = frame[["method", "method_label", "method_title"]].dropna().drop_duplicates()
+        return {method: name for method, label, name in methods.to_numpy() if method == label and has_text(name)}
+    return {}
+
+
+def _name(column: str, value: Any) -> str:
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    if column == "metric":
+        return title(text)
+    if column == "num_beams" and text == "1":
+        return "Greedy"
+    if column in ("weights", "base_weights"):  # hashes, each after its hub name if it has one
+        text = re.sub(r"(?:[\w./-]+@)?([0-9a-f]{7})[0-9a-f]{5,}", r"\1", text)
+    return _FORMATS.get(column, "{}").format(text)
 
 
 def selecting(frame: pd.DataFrame) -> pd.Series:
-    """The rows, of answers or of a summary, whose method selects by a detector."""
-    notes = frame.reindex(columns=["notes"])["notes"]
-    return is_selected(frame) | notes.map(lambda note: SELECTS in str(note)).astype(bool)
+    """Return, for each answer or row of a summary, whether its method selects by a detector."""
+    if "metric" in frame and "selects" in frame:
+        return notes_column(frame, "selects").isin([True])
+    return is_selected(frame)
 
 
 def title(metric: str) -> str:
-    return METRICS[metric].heading if metric in METRICS else _PROBES.get(metric, metric)
+    if metric in METRICS:
+        return METRICS[metric].heading
+    return _PROBES.get(metric, metric)
 
 
 def signatures(summary: pd.DataFrame) -> list[str]:
-    """Each signature once, after the metrics that have it."""
-    signed: dict[str, dict[str, None]] = {}
-    for metric, signature in zip(summary["metric"], summary["signature"].fillna("")):
-        for part in filter(None, signature.split(SEPARATOR)):
-            signed.setdefault(part, {})[METRICS[metric].title if metric in METRICS else metric] = None
-    return [f"{', '.join(titles)}: {signature}" for signature, titles in signed.items()]
+    """Return each signature once, after the metrics that have it."""
+    signed = without_paths(summary[["metric", "signature"]].dropna().drop_duplicates())
+    metrics: dict[str, list[str]] = {}
+    for metric, cell in signed.to_numpy():
+        name = METRICS[metric].title if metric in METRICS else metric
+        for signature in filter(None, cell.split(SEPARATOR)):
+            metrics.setdefault(signature, []).append(name)
+    return [f"{', '.join(dict.fromkeys(names))}: {signature}" for signature, names in metrics.items()]
 
 
-def in_percent(summary: pd.DataFrame) -> pd.DataFrame:
-    factor = summary["metric"].map(lambda name: 100 if name in METRICS and METRICS[name].rate else 1)
+def is_rate(metric: str) -> bool:
+    return metric in METRICS and METRICS[metric].rate
+
+
+def figures(summary: pd.DataFrame, metrics: str | Iterable[str] | None) -> pd.DataFrame:
+    """Return the rows that a table or plot shows: those of these metrics, once each, with rates as percentages."""
+    if metrics is not None:
+        metrics = several(metrics)
+        for metric in metrics:
+            check_choice("metric in this summary:", metric, summary["metric"].unique())
+        summary = summary[summary["metric"].isin(metrics)]
+    summary = _one_row_each(summary)
+    factor = summary["metric"].map(lambda metric: 100 if is_rate(metric) else 1).astype(float)
     return summary.assign(**{column: summary[column].astype(float) * factor for column in ("value", "low", "high")})
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def markdown(text: str) -> str:
+    """Escape text for Markdown."""
+    return re.sub(r"([\\`*_|<>$~&]|\](?=[(\[]))", r"\\\1", _one_line(text))
+
+
+def heading(caption: str | None) -> str:
+    """Return a title in a notebook, as HTML."""
+    return f"<p><b>{html.escape(caption)}</b></p>" if caption else ""

@@ -1,21 +1,135 @@
-"""A table as LaTeX floats that fit a two-column paper at a readable size. It needs `booktabs` alone.
+"""Text and tables as LaTeX that compiles in a two-column pdflatex paper with `booktabs` alone."""
 
-What is too wide first puts its intervals under their values, then wraps its labels, and then goes on in a second block.
-"""
-
+import itertools
+import math
+import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ontarget.report import labels
-from ontarget.report.canvas import WIDTHS
+from ontarget.errors import InputError
 
-_POINTS = {name: 72 * inches for name, inches in WIDTHS.items()}
-_GAP = 8  # points between columns
+WIDTHS = {"column": 3.03, "page": 6.3}  # inches, as in the ACL template
+
+
+def _commands(form: str, characters: str, names: str) -> dict[str, str]:
+    return {character: form % name for character, name in zip(characters, names.split(), strict=True)}
+
+
+_COMMANDS = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **_commands("%s", "[]*‘’“”–—‐‑′″", "{[} {]} {*} {`} {'} {``} {''} {--} {---} {-} {-} $'$ $''$"),
+    **_commands(
+        "\\text%s{}",
+        "\\~^|<>`¡¿",
+        "backslash asciitilde asciicircum bar less greater asciigrave exclamdown questiondown",
+    ),
+    **_commands("\\text%s{}", "•·°€¥©®™", "bullet periodcentered degree euro yen copyright registered trademark"),
+    **_commands("\\%s{}", "†‡§¶£…ßæÆœŒøØłŁı", "dag ddag S P pounds dots ss ae AE oe OE o O l L i"),
+    # LaTeX's default font encoding lacks these.
+    **_commands("\\UseTextSymbol{T1}{\\%s}", '"«»„', "textquotedbl guillemotleft guillemotright quotedblbase"),
+    **_commands(
+        "\\UseTextSymbol{T1}{\\%s}", "‚‹›ðÐþÞđĐ", "quotesinglbase guilsinglleft guilsinglright dh DH th TH dj DJ"
+    ),
+    **_commands("$%s$", "−¹²³⁄", "- ^1 ^2 ^3 /"),
+    **_commands(
+        "$\\%s$",
+        "→←↔↑↓⇒∞×÷±≤≥≠≈∆",
+        "to gets leftrightarrow uparrow downarrow Rightarrow infty times div pm leq geq neq approx Delta",
+    ),
+    **_commands("$\\%s$", "αβγδεζηθικλμ", "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu"),
+    **_commands("$\\%s$", "νξπρςστυφχψω", "nu xi pi rho varsigma sigma tau upsilon phi chi psi omega"),
+    **_commands("$\\%s$", "ΓΔΘΛΞΠΣΥΦΨΩ", "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"),
+    **_commands("%s", "ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "A B E Z H I K M N O P T X $o$"),
+}
+_ABOVE = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030c"
+_TEXT_ACCENTS = _commands(
+    "\\%s", _ABOVE + "\u030a\u030b\u0323\u0326\u0327", "` ' ^ ~ = u . \" v r H d textcommabelow c"
+)
+_TEXT_ACCENTS["\u0328"] = "\\UseTextAccent{T1}{\\k}"
+_MATH_ACCENTS = _commands("\\%s", _ABOVE, "grave acute hat tilde bar breve dot ddot check")
+
+# These fonts come with TeX Live. Calling them directly needs no package in the preamble.
+_CYRILLIC = {  # a letter's place in wncyr10
+    **dict(zip("ЊЉЏЭІЄЂЋњљџэієђћЮЖЙЁѴѲЅЯюжйёѵѳѕя", itertools.count(0))),
+    **dict(zip("АБЦДЕФГХИЈКЛМНОПЧРСТУВЩШЫЗ", itertools.count(65))),
+    **dict(zip("абцдефгхијклмнопчрстувщшыз", itertools.count(97))),
+    **{"Ь": 94, "Ъ": 95, "ь": 126, "ъ": 127},
+}
+_CJK_FONTS = {"gb2312": "gbsnu", "big5": "bsmiu", "shift_jis": "udmj", "cp949": "uwmj"}  # by the characters they hold
+
+
+def latex(text: str) -> str:
+    """Escape text for LaTeX. Raise `InputError` if it has a character that pdflatex cannot set without a package."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    pieces = []
+    for character in text:
+        piece = _character(character)
+        if piece is None:
+            raise InputError(
+                f"LaTeX cannot set {character!r} (U+{ord(character):04X}) in {textwrap.shorten(text, 80)!r} without "
+                "extra fonts. Change that text: for a label, pass rename={'its value': 'another name'} to ot.table."
+            )
+        pieces.append(piece)
+    return re.sub(r"(?<![{-])--+", lambda dashes: "{}".join(dashes[0]), "".join(pieces))  # or TeX joins the hyphens
+
+
+def breakable_latex(text: str) -> str:
+    """Escape running text, in which a signature or a hub name would stick out of its column."""
+    return re.sub(r"(\\textbar\{\}|/)", r"\1\\allowbreak{}", latex(text))
+
+
+def _character(character: str) -> str | None:
+    if character in _COMMANDS:
+        return _COMMANDS[character]
+    if " " <= character <= "~":
+        return character
+    if character in _CYRILLIC:
+        return _from_font(character, "wncyr10", _CYRILLIC[character])
+    if unicodedata.east_asian_width(character) in "WF" and character.isalpha() or character in "、。「」『』《》【】":
+        for encoding, font in _CJK_FONTS.items():
+            if character.encode(encoding, "ignore"):
+                page, place = divmod(ord(character), 256)
+                return _from_font(character, f"{font}{page:02x}", place)
+        return None
+
+    plain = unicodedata.normalize("NFKD", character)
+    if plain == character:
+        return None
+    if unicodedata.combining(plain[-1]):
+        return _accented(plain[0], plain[1:])
+    pieces = [_character(part) for part in plain]  # a ligature, a fraction or a full-width comma, say
+    return None if None in pieces else "".join(map(str, pieces))
+
+
+def _from_font(character: str, font: str, place: int) -> str:
+    """TeX skips what follows `\\iffalse`: the character is there for those who read the source."""
+    return f"{{\\iffalse {character}\\fi\\font\\x={font} at 1em\\x\\char{place}}}\\hskip0pt{{}}"
+
+
+def _accented(letter: str, accents: str) -> str | None:
+    written = _character(letter)
+    if written is None:
+        return None
+    for i, accent in enumerate(accents):
+        is_stacked = accent in _ABOVE and any(earlier in _ABOVE for earlier in accents[:i])
+        if accent in _MATH_ACCENTS and (is_stacked or not letter.isascii()):  # a text accent takes only a plain letter
+            written = f"${_MATH_ACCENTS[accent]}{{\\mbox{{{written}}}}}$"
+        elif accent in _TEXT_ACCENTS:
+            written = f"{_TEXT_ACCENTS[accent]}{{{written}}}"
+        else:
+            return None
+    return written
+
+
+# A table that is too wide first puts its intervals under their values, then wraps its labels, and then goes on in a
+# second block of columns. Lengths are in points.
+_GAP = 8  # between columns
+_HEADING_WIDTH = 64
+_LABEL_WIDTHS = (160, 130, 105, 80)
 _MOST_LINES = 46  # in one float, so that it fits a page with its caption and notes
 _MOST_WAITING = 16  # floats; LaTeX stops with an error when a few dozen wait for a place
-_LABEL = range(34, 17, -1)  # characters in a line of a label that has to wrap: the most that leave the fewest blocks
-_HEADING = 10  # and in a line of a heading
 
 
 class Cell(NamedTuple):
@@ -27,113 +141,106 @@ class Cell(NamedTuple):
 
 class Block(NamedTuple):
     title: str
-    rows: list[tuple[str, list[Cell]]]
+    rows: list[tuple[str, list[Cell]]]  # each row's label and cells
 
 
 class _Layout(NamedTuple):
-    width: str
+    width: str  # "column" or "page"
     is_stacked: bool  # the intervals stand under their values
-    label: int  # characters in a line of a label
+    label_width: float
     parts: list[range]  # the columns of each block of columns
 
 
 def floats(
     header: list[str], blocks: list[Block], caption: str, label: str | None, notes: Sequence[str], width: str | None
 ) -> str:
+    """Return a table as one float, or as several if it is too long for a page."""
     layout = _layout(header, blocks, width)
     pages: list[list[list[str]]] = [[]]
-    for tabular in (tabular for part in layout.parts for tabular in _tabulars(header, blocks, layout, part)):
-        if pages[-1] and sum(map(len, pages[-1])) + len(tabular) > _MOST_LINES:
-            pages.append([])
-        pages[-1].append(tabular)
-    kind, written = "table" if layout.width == "column" else "table*", []
-    for n, page in enumerate(pages):
-        lines = [f"\\begin{{{kind}}}", f"\\centering\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP // 2}pt}}"]
+    for part in layout.parts:
+        for tabular in _tabulars(header, blocks, layout, part):
+            if pages[-1] and sum(map(len, pages[-1])) + len(tabular) > _MOST_LINES:
+                pages.append([])
+            pages[-1].append(tabular)
+
+    environment = "table" if layout.width == "column" else "table*"
+    lines = []
+    for number, page in enumerate(pages):
+        if number and number % _MOST_WAITING == 0:
+            lines.append("\\clearpage")
+        lines.append(f"\\begin{{{environment}}}")
+        lines.append(f"\\centering\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP // 2}pt}}")
         lines.append("\n\\par\\medskip\n".join("\n".join(tabular) for tabular in page))
-        if notes and n == len(pages) - 1:
-            said = labels.breakable_latex(" ".join(notes))
-            lines.append(f"\\par\\smallskip{{\\scriptsize\\raggedright {said}\\par}}")
-        lines.append(f"\\caption{{{labels.latex(caption)}{' (continued)' if n else ''}}}")
-        if label and not n:
+        if notes and number == len(pages) - 1:
+            lines.append(f"\\par\\smallskip{{\\scriptsize\\raggedright {breakable_latex(' '.join(notes))}\\par}}")
+        lines.append(f"\\caption{{{latex(caption)}{' (continued)' if number else ''}}}")
+        if label and not number:
             lines.append(f"\\label{{{label}}}")
-        if n and n % _MOST_WAITING == 0:
-            written.append("\\clearpage\n")
-        written.append("\n".join([*lines, f"\\end{{{kind}}}\n"]))
-    return "\n".join(written)
+        lines.append(f"\\end{{{environment}}}\n")
+    return "\n".join(lines)
 
 
-def _points(text: str, size: float = 9) -> float:
-    """A little more than Computer Modern takes, which is wider than Times."""
-    return size * sum(map(_ems, text))
+def _points(text: str) -> float:
+    """Estimate the width of a text in 9-point type, on the wide side."""
+    wide = sum(character.isupper() or character in "mw@%" or not character.isascii() for character in text)
+    return 9.3 * wide + 4.6 * (len(text) - wide)
 
 
-def _ems(character: str) -> float:
-    if character in "MW@→∞":
-        return 1.06
-    if character.isupper() or character in "mw%&#+=×":
-        return 0.85
-    return 0.31 if character in " .,:;[]'ijl" else 0.53
+def _wrapped(text: str, width: float) -> list[str]:
+    if _points(text) <= width:
+        return [text]
+    characters = int(len(text) * width / _points(text))
+    return textwrap.wrap(text.replace(" = ", "\xa0=\xa0"), characters) or [""]
 
 
-def _wrapped(text: str, length: int) -> list[str]:
-    kept_whole = text.replace(" = ", "\xa0=\xa0")
-    return textwrap.wrap(kept_whole, length) or [""]
-
-
-def _heading(text: str) -> list[str]:
-    return _wrapped(text, min(18, max(_HEADING, *map(len, text.split() or [""]))))
+def _column_width(heading: str, cells: list[Cell], is_stacked: bool) -> float:
+    value = max(_points(cell.value) for cell in cells) + 6  # with bold type and a star
+    interval = 0.8 * max(_points(cell.interval) for cell in cells)
+    figures = max(value, interval) if is_stacked else value + 3 + interval
+    return _GAP + max(figures, *map(_points, _wrapped(heading, _HEADING_WIDTH)))
 
 
 def _layout(header: list[str], blocks: list[Block], width: str | None) -> _Layout:
-    """The plainest that fits. Without a `width`, that is a column if no label has to wrap for it."""
+    """Return the plainest layout that fits, or else the one with the fewest blocks of columns."""
     rows = [row for block in blocks for row in block.rows]
-    longest = max(len(label) for label, _ in rows) + 1
+    columns = [[cells[i] for _, cells in rows] for i in range(len(header))]
 
-    def sizes(is_stacked: bool) -> list[float]:
-        def size(cell: Cell) -> float:
-            value, interval = 1.15 * _points(cell.value) + 5, _points(cell.interval, 8)
-            return max(value, interval) if is_stacked else value + 3 + interval
-
-        columns = zip(header, zip(*(cells for _, cells in rows)))
-        return [_GAP + max(*map(_points, _heading(title)), *map(size, cells)) for title, cells in columns]
-
-    def room(place: str, length: int) -> float:
-        return _POINTS[place] - 3 - max(_points(line) for label, _ in rows for line in _wrapped(label, length))
+    def split(place: str, is_stacked: bool, label_width: float) -> _Layout | None:
+        label_lines = [line for label, _ in rows for line in _wrapped(label, label_width)]
+        room = 72 * WIDTHS[place] - 3 - max(map(_points, label_lines))
+        sizes = [_column_width(heading, cells, is_stacked) for heading, cells in zip(header, columns)]
+        for count in range(1, len(sizes) + 1):
+            length = math.ceil(len(sizes) / count)
+            parts = [range(len(sizes))[start : start + length] for start in range(0, len(sizes), length)]
+            if all(sum(sizes[i] for i in part) <= room for part in parts):
+                return _Layout(place, is_stacked, label_width, parts)
+        return None
 
     for place in [width] if width else WIDTHS:
         for is_stacked in (False, True):
-            if sum(sizes(is_stacked)) <= room(place, longest):
-                return _Layout(place, is_stacked, longest, [range(len(header))])
-    place, stacked = width or "page", sizes(True)
-    lengths = [n for n in _LABEL if room(place, n) >= max(stacked)]
-    lengths = lengths or [next((n for n in range(_LABEL[-1], 1, -1) if room(place, n) >= max(stacked)), 1)]
-    layouts = [_Layout(place, True, n, _parts(stacked, room(place, n))) for n in lengths]
-    return min(layouts, key=lambda layout: len(layout.parts))
-
-
-def _parts(sizes: list[float], room: float) -> list[range]:
-    """The fewest blocks of columns that fit, about equally long."""
-    for count in range(1, len(sizes) + 1):
-        each = -(-len(sizes) // count)
-        parts = [range(len(sizes))[i : i + each] for i in range(0, len(sizes), each)]
-        if all(sum(sizes[i] for i in part) <= room for part in parts):
-            break
-    return parts
+            layout = split(place, is_stacked, math.inf)
+            if layout and len(layout.parts) == 1:
+                return layout
+    layouts = [split(width or "page", True, label_width) for label_width in _LABEL_WIDTHS]
+    if not any(layouts):
+        raise InputError("A column of this table is too wide for LaTeX. Pass width='page', or shorten it with rename=.")
+    return min(filter(None, layouts), key=lambda layout: len(layout.parts))
 
 
 def _tabulars(header: list[str], blocks: list[Block], layout: _Layout, part: range) -> Iterator[list[str]]:
-    """The lines of one block of columns, in as many tabulars as its length asks for."""
-    headings = [_heading(header[i]) for i in part]
-    depth = max(map(len, headings))
-    raised = zip(*([""] * (depth - len(heading)) + heading for heading in headings))
+    """Yield the lines of one block of columns, in as many tabulars as its length needs."""
+    headings = [_wrapped(header[i], _HEADING_WIDTH)[::-1] for i in part]
+    heading_lines = list(itertools.zip_longest(*headings, fillvalue=""))[::-1]  # aligned at the bottom
     opening = [f"\\begin{{tabular}}{{@{{}}l{'r' * len(part)}@{{}}}}", "\\toprule"]
-    opening += [_line("", list(map(labels.latex, cells))) for cells in raised]
-    closing, body = ["\\bottomrule", "\\end{tabular}"], list[str]()
+    opening += [_line("", list(map(latex, line))) for line in heading_lines]
+    closing = ["\\bottomrule", "\\end{tabular}"]
     room = _MOST_LINES - len(opening) - len(closing)
+
+    body: list[str] = []
     for block in blocks:
         title = ["\\midrule"]
         if block.title:
-            title.append(f"\\multicolumn{{{len(part) + 1}}}{{@{{}}l}}{{\\emph{{{labels.latex(block.title)}}}}} \\\\")
+            title.append(f"\\multicolumn{{{len(part) + 1}}}{{@{{}}l}}{{\\emph{{{latex(block.title)}}}}} \\\\")
         rows = [_row(label, [cells[i] for i in part], layout) for label, cells in block.rows]
         if body and len(body) + len(title) + sum(map(len, rows)) > room:
             yield [*opening, *body, *closing]
@@ -148,22 +255,29 @@ def _tabulars(header: list[str], blocks: list[Block], layout: _Layout, part: ran
 
 
 def _row(label: str, cells: list[Cell], layout: _Layout) -> list[str]:
-    values = [f"\\textbf{{{_signed(cell.value)}}}" if cell.is_bold else _signed(cell.value) for cell in cells]
-    values = [value + ("$^{*}$" if cell.is_starred else "\\phantom{$^{*}$}") for value, cell in zip(values, cells)]
-    intervals = [cell.interval and f"{{\\scriptsize {_signed(cell.interval)}}}" for cell in cells]
-    lines = [[f"{value} {interval}".strip() for value, interval in zip(values, intervals)]]
+    values = [_value(cell) for cell in cells]
+    intervals = [f"{{\\scriptsize {_signed(cell.interval)}}}" if cell.interval else "" for cell in cells]
     if layout.is_stacked and any(intervals):
-        lines = [values, intervals]
-    names = list(map(labels.latex, _wrapped(label, layout.label)))
-    names[1:] = [f"\\,\\,{name}" for name in names[1:]]
-    depth = max(len(names), len(lines))
-    names, lines = names + [""] * (depth - len(names)), lines + [[""] * len(cells)] * (depth - len(lines))
-    return [_line(name, line) for name, line in zip(names, lines)]
+        figure_lines = [values, intervals]
+    else:
+        figure_lines = [[f"{value} {interval}".strip() for value, interval in zip(values, intervals)]]
+
+    first, *others = map(latex, _wrapped(label, layout.label_width))
+    label_lines = [first, *(f"\\,\\,{line}" for line in others)]
+    blank = [""] * len(cells)
+    return [_line(text or "", figures or blank) for text, figures in itertools.zip_longest(label_lines, figure_lines)]
+
+
+def _value(cell: Cell) -> str:
+    text = _signed(cell.value)
+    if cell.is_bold:
+        text = f"\\textbf{{{text}}}"
+    return text + ("$^{*}$" if cell.is_starred else "\\phantom{$^{*}$}")
 
 
 def _signed(figure: str) -> str:
     return figure if figure == "-" else figure.replace("-", "$-$")
 
 
-def _line(first: str, cells: list[str]) -> str:
-    return " & ".join([first, *cells]) + " \\\\"
+def _line(label: str, cells: list[str]) -> str:
+    return " & ".join([label, *cells]) + " \\\\"

@@ -26,7 +26,7 @@ def chosen(summary: pd.DataFrame, metrics: str | Sequence[str] | None) -> tuple[
     names = several(summary["metric"].unique() if metrics is None else metrics)
     for name in names:
         check_choice("metric in this summary:", name, summary["metric"].unique())
-    return labels.in_percent(summary[summary["metric"].isin(names)]), names
+    return labels.figures(summary, names), names
 
 
 def errors(rows: pd.DataFrame, suffix: str = "") -> np.ndarray:

@@ -2,36 +2,50 @@
 
 import html
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ontarget.columns import AVERAGE, FIGURES, SEPARATOR
+from ontarget.columns import AVERAGE, FIGURES, OVERALL, SEPARATOR
 from ontarget.data.writing import write_in_place
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.report import emphasis, labels, latex, names
-from ontarget.report.canvas import WIDTHS
-from ontarget.report.latex import Block, Cell
-from ontarget.scoring.metrics import METRICS
+from ontarget.report import labels, latex
+from ontarget.report.latex import WIDTHS, Block, Cell
+from ontarget.scoring.metrics import METRICS, sign
 from ontarget.storage import replacing_all
 from ontarget.values import several
+
+_RIVALS = ("method", "family", "arm", "model")  # the first of these that a summary has names the systems that compete
+_FEWEST_ANSWERS = 10  # below this, a bootstrap interval is too narrow to prove a lead
 
 
 @dataclass(frozen=True)
 class _Markup:
+    """How plain text, HTML or Markdown writes a cell."""
+
     escape: Callable[[str], str]
     bold: str
     star: str
     interval: str
 
     def cell(self, cell: Cell) -> str:
-        text = (self.bold.format(cell.value) if cell.is_bold else cell.value) + (self.star if cell.is_starred else "")
-        return text + self.interval.format(cell.interval) if cell.interval else text
+        text = self.bold.format(cell.value) if cell.is_bold else cell.value
+        if cell.is_starred:
+            text += self.star
+        if cell.interval:
+            text += self.interval.format(cell.interval)
+        return text
 
 
-_TEXT = _Markup(lambda text: "".join(c if c.isprintable() else " " for c in text), "{}", "*", " {}")
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+_TEXT = _Markup(_printable, "{}", "*", " {}")
 _HTML = _Markup(html.escape, "<b>{}</b>", "*", ' <small style="opacity:.7">{}</small>')
 _MARKDOWN = _Markup(labels.markdown, "**{}**", "\\*", " {}")
 
@@ -51,10 +65,12 @@ class Table:
 
     @property
     def keys(self) -> list[str]:
+        """The columns that name a row."""
         return labels.keys(self.data, without=[self.across])
 
     @property
     def blocks(self) -> list[str]:
+        """The column that names a block of rows, if there is one."""
         return [] if self.across == "metric" else ["metric"]
 
     @property
@@ -62,91 +78,142 @@ class Table:
         index: list = [*self.blocks, *self.keys] or [0] * len(self.data)
         return self.data.pivot_table("value", index, self.across, sort=False, dropna=False).dropna(how="all")
 
-    def _place(self, value: str) -> int:
-        return list(self.order).index(value) if value in self.order else len(self.order)
-
-    def _in_order(self) -> pd.DataFrame:
-        """The rows with each key's values in `order`, and then as they came."""
-        ranks = pd.DataFrame(index=self.data.index)
-        for key in [*self.blocks, *self.keys]:
-            ranks[f"asked {key}"] = self.data[key].map(self._place)
-            ranks[f"came {key}"] = pd.factorize(self.data[key], use_na_sentinel=False)[0]
-        return self.data.loc[ranks.sort_values(list(ranks), kind="stable").index]
-
-    def _grid(self) -> tuple[list[str], list[Block]]:
-        data = self._in_order().assign(
-            _row=labels.row_labels(self.data, self.keys, rename=self.rename),
-            _bold=emphasis.clear_leads(self.data, self.keys, self.across),
-            _star=emphasis.starred(self.data),
-        )
-        columns = sorted(self.data[self.across].unique(), key=lambda c: (c == AVERAGE, self._place(c), c == "en"))
-        titles = dict(zip(data[self.across], labels.row_labels(data, [self.across], rename=self.rename)))
-        blocks = []
-        for name, block in data.groupby("metric", sort=False) if self.blocks else [("", data)]:
-            rows = []
-            for label, row in block.groupby("_row", sort=False):
-                cells = {found[self.across]: self._cell(found) for found in row.to_dict("records")}
-                rows.append((label, [cells.get(column, Cell("-")) for column in columns]))
-            blocks.append(Block(self.rename.get(name, labels.title(name)), rows))
-        return [titles[column] for column in columns], blocks
-
-    def _cell(self, found: dict) -> Cell:
-        if pd.isna(found["value"]):
-            return Cell("-")
-        form = ("{:.1f}" if found["metric"] in METRICS else "{:.2f}").format
-        has_interval = self.intervals and pd.notna(found["low"])
-        interval = f"[{form(found['low'])}, {form(found['high'])}]" if has_interval else ""
-        return Cell(form(found["value"]), found["_bold"], found["_star"], interval)
-
-    def _marked_up(self, markup: _Markup) -> tuple[list[str], list[tuple[str, list[list[str]]]]]:
-        """The header, and each metric's title and rows."""
-        header, blocks = self._grid()
-        return ["", *map(markup.escape, header)], [
-            (markup.escape(title), [[markup.escape(label), *map(markup.cell, cells)] for label, cells in rows])
-            for title, rows in blocks
-        ]
-
-    def _said(self, column: str) -> list[str]:
-        """The distinct items of a column of notes, in the rows that the table shows."""
-        cells = self.data[column].dropna() if column in self.data and column not in (*self.keys, self.across) else []
-        return list(dict.fromkeys(item for cell in cells for item in str(cell).split(SEPARATOR) if item))
-
-    def _baselines(self) -> list[str]:
-        known = names.of_column("method", self.data.get("method", [])) | dict(self.rename)
-        return [known.get(baseline, names.method(baseline)) for baseline in self._said("baseline")]
-
     @property
     def notes(self) -> list[str]:
+        """The sentences beneath the rows."""
+        notes = []
+        models = self._items("models")
+        if models:
+            notes.append(f"Model: {', '.join(labels.short_names(models).values())}.")
+        notes += self._notes_on_counts()
+        notes += self._notes_on_tests()
+        notes += labels.without_paths(pd.DataFrame({"note": self._items("notes")}))["note"].tolist()
+        return notes + labels.signatures(self.data)
+
+    def _items(self, column: str) -> list[str]:
+        """Return the distinct items in a column of notes."""
+        items = []
+        for cell in labels.notes_column(self.data, column).dropna().unique():
+            items += filter(None, str(cell).split(SEPARATOR))
+        return list(dict.fromkeys(items))
+
+    def _notes_on_counts(self) -> list[str]:
         data = self.data
-        single = data[data["language"] != AVERAGE] if "language" in data else data
-        notes = [f"Model: {', '.join(models)}."] if (models := self._said("models")) else []
-        if len(sizes := single.loc[single["n"] > 0, "n"].astype(int)):
-            span = f"{sizes.min()} to {sizes.max()}" if sizes.max() > sizes.min() else f"{sizes.min()}"
-            brackets = " Brackets: 95% intervals." if self.intervals else ""
-            notes.append(f"n = {span} per cell.{brackets}")
-        if data["p"].notna().any():
-            baseline = " or ".join(self._baselines()) or "the baseline"
-            notes.append(f"*: p < 0.05 against {baseline} (paired, uncorrected).")
-        if emphasis.clear_leads(data, self.keys, self.across).any():
-            notes.append("Bold: clearly ahead of all others.")
-        return notes + self._said("notes") + labels.signatures(data)
+        cells = data.assign(_label=self._row_labels(), _unanswered=labels.notes_column(data, "n_unanswered"))
+        if "language" in data:
+            is_total = data["language"].isin([OVERALL, AVERAGE])
+            cells = cells if is_total.all() else cells[~is_total]
+
+        notes = []
+        sizes = cells.loc[cells["n"] > 0, "n"].astype(int)
+        if len(sizes):
+            span = " to ".join(map(str, sorted({sizes.min(), sizes.max()})))
+            notes.append(f"n = {span} per cell." + (" Brackets: 95% intervals." if self.intervals else ""))
+
+        cells = cells[cells["_unanswered"] > 0]
+        if len(cells):
+            # Each metric counts the same rows again.
+            counts = cells.groupby(["_label", "metric"], sort=False)["_unanswered"].sum()
+            counts = counts.groupby("_label", sort=False).max()
+            listed = "; ".join(f"{count:.0f} ({label})" if label else f"{count:.0f}" for label, count in counts.items())
+            notes.append(f"Left out because the server gave no answer: {listed}.")
+        return notes
+
+    def _notes_on_tests(self) -> list[str]:
+        notes = []
+        if labels.notes_column(self.data, "p_holm").notna().any():
+            baselines = " or ".join(map(self._baseline_name, self._items("baseline"))) or "the baseline"
+            notes.append(f"*: p < 0.05 against {baselines} (paired test, with Holm's correction over its rivals).")
+        if _clear_leads(self.data, self.across).any():
+            place = "row" if self.across == _rival_column(self.data) else "column"
+            notes.append(
+                f"Bold: ahead of all others in its {place}, by the paired test or by 95% intervals that do not overlap."
+            )
+        return notes
+
+    def _baseline_name(self, baseline: str) -> str:
+        for column in labels.keys(self.data):
+            names = labels.value_names(self.data, column, self.rename)
+            if baseline in names:
+                return names[baseline]
+        return labels.without_paths(pd.DataFrame({"baseline": [baseline]}))["baseline"].item()
+
+    def _row_labels(self) -> pd.Series:
+        return labels.row_labels(self.data, self.keys, rename=self.rename)
+
+    def _metric_title(self, metric: str) -> str:
+        return self.rename.get(metric, labels.title(metric))
+
+    def _place(self, value: Any) -> int:
+        return list(self.order).index(value) if value in self.order else len(self.order)
+
+    def _in_order(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Sort the rows by each key: first the values in `order`, and then the others as they came."""
+        ranks = pd.DataFrame(index=data.index)
+        for key in [*self.blocks, *self.keys]:
+            ranks[f"asked {key}"] = data[key].map(self._place)
+            ranks[f"came {key}"] = pd.factorize(data[key], use_na_sentinel=False)[0]
+        return data.loc[ranks.sort_values(list(ranks), kind="stable").index]
+
+    def _grid(self) -> tuple[list[str], list[Block]]:
+        """Return the columns' headings, and the blocks of labelled rows."""
+        data = self.data.assign(
+            _row=self._row_labels(),
+            _column=labels.row_labels(self.data, [self.across], rename=self.rename),
+            _block=self.data["metric"] if self.blocks else "",
+            _bold=_clear_leads(self.data, self.across),
+            _star=_starred(self.data),
+        )
+        ranks = {}
+        for heading, value in zip(data["_column"], data[self.across]):
+            ranks[heading] = (value == AVERAGE, value == OVERALL, self._place(value), value == "en")
+        header = sorted(ranks, key=ranks.__getitem__)
+
+        blocks = []
+        for metric, block in self._in_order(data).groupby("_block", sort=False):
+            rows = []
+            for label, row in block.groupby("_row", sort=False):
+                cells = {figures["_column"]: self._cell(figures) for figures in row.to_dict("records")}
+                rows.append((label, [cells.get(heading, Cell("-")) for heading in header]))
+            blocks.append(Block(self._metric_title(metric), rows))
+        return header, blocks
+
+    def _cell(self, figures: dict) -> Cell:
+        if pd.isna(figures["value"]):
+            return Cell("-")
+        digits = 1 if figures["metric"] in METRICS else 2
+        interval = ""
+        if self.intervals and pd.notna(figures["low"]):
+            interval = f"[{figures['low']:.{digits}f}, {figures['high']:.{digits}f}]"
+        return Cell(f"{figures['value']:.{digits}f}", figures["_bold"], figures["_star"], interval)
+
+    def _marked_up(self, markup: _Markup) -> tuple[list[str], list[tuple[str, list[list[str]]]]]:
+        """Return the header, and each block's title and rows, as texts in this markup."""
+        header, blocks = self._grid()
+        marked_blocks = []
+        for title, rows in blocks:
+            lines = [[markup.escape(label), *map(markup.cell, cells)] for label, cells in rows]
+            marked_blocks.append((markup.escape(title), lines))
+        return ["", *map(markup.escape, header)], marked_blocks
 
     def __repr__(self) -> str:
         header, blocks = self._marked_up(_TEXT)
-        widths = [max(map(len, cells)) for cells in zip(header, *(row for _, rows in blocks for row in rows))]
-        parts = [_TEXT.escape(self.caption)] if self.caption else []
-        for name, rows in blocks:
+        all_rows = [row for _, rows in blocks for row in rows]
+        widths = [max(map(len, column)) for column in zip(header, *all_rows)]
+        paragraphs = [_printable(self.caption)] if self.caption else []
+        for title, rows in blocks:
             lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
-            parts.append("\n".join([name, *lines] if name else lines))
-        return "\n\n".join([*parts, "\n".join(map(_TEXT.escape, self.notes))])
+            paragraphs.append("\n".join([title, *lines] if title else lines))
+        paragraphs.append("\n".join(map(_printable, self.notes)))
+        return "\n\n".join(paragraphs)
 
     def to_html(self) -> str:
         header, blocks = self._marked_up(_HTML)
         left = 'style="text-align:left"'
         lines = ["<thead><tr>" + "".join(f"<th>{cell}</th>" for cell in header) + "</tr></thead>"]
-        for name, rows in blocks:
-            if name:
-                lines.append(f'<tr><th colspan="{len(header)}" {left}>{name}</th></tr>')
+        for title, rows in blocks:
+            if title:
+                lines.append(f'<tr><th colspan="{len(header)}" {left}>{title}</th></tr>')
             for label, *row in rows:
                 cells = "".join(f'<td style="white-space:nowrap">{cell}</td>' for cell in row)
                 lines.append(f"<tr><td {left}>{label}</td>{cells}</tr>")
@@ -159,27 +226,84 @@ class Table:
 
     def to_markdown(self) -> str:
         header, blocks = self._marked_up(_MARKDOWN)
-        lines = [header, [":--", *["--:"] * (len(header) - 1)]]
-        for name, rows in blocks:
-            if name:
-                lines.append([f"*{name}*", *[""] * (len(header) - 1)])
+        columns = len(header) - 1
+        lines = [header, [":--"] + ["--:"] * columns]
+        for title, rows in blocks:
+            if title:
+                lines.append([f"*{title}*"] + [""] * columns)
             lines += rows
         caption = f"**{labels.markdown(self.caption)}**\n\n" if self.caption else ""
+        body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
         notes = " ".join(map(labels.markdown, self.notes))
-        return caption + "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{notes}\n"
+        return f"{caption}{body}\n{notes}\n"
 
     def to_latex(self) -> str:
-        """Floats that need booktabs. A table that is too wide or too long is split, and never shrunk."""
-        measured = ", ".join(self.rename.get(name, labels.title(name)) for name in self.data["metric"].unique())
-        return latex.floats(*self._grid(), self.caption or measured, self.label, self.notes, self.width)
+        """Return floats that need booktabs. A table that is too wide or too long is split, and never shrunk."""
+        header, blocks = self._grid()
+        caption = self.caption or ", ".join(map(self._metric_title, self.data["metric"].unique()))
+        return latex.floats(header, blocks, caption, self.label, self.notes, self.width)
 
     def save(self, stem: str | Path) -> "Table":
-        """Write `stem.tex`, `stem.md` and `stem.csv`."""
-        with replacing_all(stem, ".csv", ".tex", ".md") as (csv, tex, markdown):
-            write_in_place(self.data, csv)
-            tex.write_text(self.to_latex(), "utf-8")
-            markdown.write_text(self.to_markdown(), "utf-8")
+        """Write `stem.csv`, `stem.md` and `stem.tex`. If LaTeX cannot set the text, warn and leave no `stem.tex`."""
+        texts = {".md": self.to_markdown()}
+        stem = re.sub(r"\.(csv|md|tex)$", "", str(stem))
+        try:
+            texts[".tex"] = self.to_latex()
+        except InputError as refusal:
+            warnings.warn(f"{Path(stem).name}.tex is not written. {refusal}", stacklevel=2)
+
+        with replacing_all(stem, ".csv", *texts) as (csv, *paths):
+            write_in_place(labels.without_paths(self.data), csv)
+            for path, text in zip(paths, texts.values()):
+                path.write_text(text, "utf-8")
+        if ".tex" not in texts:
+            Path(f"{stem}.tex").expanduser().unlink(missing_ok=True)  # it holds an earlier table's figures
         return self
+
+
+def _starred(data: pd.DataFrame) -> pd.Series:
+    """Return which figures differ from the baseline's. Compute is only counted, so it gets no star."""
+    is_significant = labels.notes_column(data, "p_holm").astype(float) < 0.05
+    is_partly_paired = labels.notes_column(data, "partly_paired").isin([True])
+    return is_significant & ~is_partly_paired & (data["metric"] != "compute")
+
+
+def _rival_column(data: pd.DataFrame) -> str | None:
+    return next((column for column in _RIVALS if column in labels.keys(data)), None)
+
+
+def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
+    """Return which figures are clearly ahead of every other in their column, or row if the systems run across."""
+    keys = labels.keys(data)
+    rival = _rival_column(data)
+    is_lead = pd.Series(False, index=data.index)
+    if rival is None:
+        return is_lead
+
+    ranked = [name for name, metric in METRICS.items() if metric.higher_is_better is not None and name != "compute"]
+    figures = data.assign(
+        _star=_starred(data),
+        _p=labels.notes_column(data, "p_holm"),
+        _baseline=labels.notes_column(data, "baseline"),
+    )
+    figures = figures[figures["metric"].isin(ranked) & figures["value"].notna()]
+    shared = [key for key in keys if key != rival] if across == rival else [across]
+    for _, rivals in figures.groupby(list({"metric", *shared}), dropna=False):
+        best = (rivals["value"] * sign(rivals["metric"].iloc[0])).idxmax()
+        leader = rivals.loc[best].to_dict()
+        others = rivals.drop(best).to_dict("records")
+        is_lead[best] = bool(others) and all(_differ(leader, other, keys) for other in others)
+    return is_lead
+
+
+def _differ(one: dict, other: dict, keys: list[str]) -> bool:
+    """Go by the paired test if one row is the other's baseline, and else by whether their intervals are apart."""
+    unlike = [key for key in keys if str(one[key]) != str(other[key])]
+    for tested, baseline in ((one, other), (other, one)):
+        if len(unlike) == 1 and pd.notna(tested["_p"]) and str(tested["_baseline"]) == str(baseline[unlike[0]]):
+            return tested["_star"]
+    has_enough = one["n"] >= _FEWEST_ANSWERS and other["n"] >= _FEWEST_ANSWERS
+    return has_enough and (one["low"] > other["high"] or one["high"] < other["low"])
 
 
 def table(
@@ -194,25 +318,25 @@ def table(
     order: Iterable[str] | None = None,
     width: str | None = None,
 ) -> Table:
-    """One block for each metric, with languages across; `across="metric"` or another column lays it out otherwise.
+    """Lay out a summary with a block for each metric and the languages across, or the column named in `across`.
 
     `rename` and `order` take the summary's own values: methods, models, languages or metrics. Those in `order` come
     first. `label` is LaTeX's, and `width` is "column" or "page": by default a column, if the table fits one.
     """
     check_columns(summary, FIGURES, "table (after ot.summarize)")
-    across = across or ("language" if "language" in summary else "metric")
-    check_choice("column in across=", across, [*labels.keys(summary), "metric"])
+    columns = [*labels.keys(summary), "metric"]
+    if not across:
+        across = "language" if "language" in summary else "metric"
+    check_choice("column in across=", across, columns)
     check_choice("width", width or "page", WIDTHS)
     if label is not None and not re.fullmatch(r"[\w:./-]+", label, re.ASCII):
         raise InputError(f"A LaTeX label cannot be {label!r}. Use letters, digits and _:./- as in 'tab:main'.")
-    rename, order = dict(rename or {}), several(order or [])
-    present = summary[[*labels.keys(summary), "metric"]].melt(value_name="_").dropna()["_"].unique()
-    for argument, values in (("rename", rename), ("order", order)):
-        for value in values:
-            check_choice(f"value in {argument}=", value, present)
-    if metrics is not None:
-        for name in (wanted := several(metrics)):
-            check_choice("metric in this summary:", name, summary["metric"].unique())
-        summary = summary[summary["metric"].isin(wanted)]
-    data = labels.in_percent(summary).reset_index(drop=True)
-    return Table(data, across, intervals, caption, label, rename, order, width)
+
+    rename = dict(rename or {})
+    order = several(order or [])
+    present = summary[columns].melt(value_name="_value")["_value"].dropna().unique()
+    for value in rename:
+        check_choice("value in rename=", value, present)
+    for value in order:
+        check_choice("value in order=", value, present)
+    return Table(labels.figures(summary, metrics), across, intervals, caption, label, rename, order, width)
