@@ -1,6 +1,11 @@
 """A user's methods get their own masks and their own stored answers."""
 
 import math
+import os
+import re
+import shutil
+import subprocess
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +15,9 @@ import pytest
 import torch
 
 import ontarget as ot
+from ontarget.storage import DATA
 from ontarget.values import digest
+from ontarget.verdicts.detectors import get_detector
 from test_decoding import PARALLEL, expected, results, run
 
 
@@ -113,3 +120,168 @@ def test_an_identity_tells_settings_apart(make):
 def test_what_cannot_be_fingerprinted_is_never_reused(value):
     with pytest.warns(UserWarning, match="not reused"):
         assert Holding(value).identity is None
+
+
+TITLES = [
+    (ot.Vanilla(), "Vanilla"),
+    (ot.Vanilla(style="TLP_out"), "Language prompt"),
+    (ot.Vanilla(style="raw"), "Vanilla [raw]"),
+    (ot.AntiLM(), "Anti-LM (γ = 0.3)"),
+    (ot.AntiLM(0.5, "u", style="basic_en"), "Anti-LM (instruction, γ = 0.5), English instruction"),
+    (ot.PMI(), "PMI (source, α = 0.1)"),
+    (ot.PED(1e-3, "same", False), "PED (α = 0.001, base view same, let stop False)"),
+    (ot.ScriptBoost(math.inf), "Script boost (bonus ∞)"),
+    (ot.AdaptiveScriptBoost(), "Adaptive boost (bonus 5, margin 0.8)"),
+    (ot.Steer(3, style="{prompt}!"), "Steering (layer 3, strength 1) [{prompt}!]"),
+    ((ot.PED() + ot.LCD()).under("ELP"), "PED (α = 0.01) + LCD (weight 0.5), English language prompt"),
+    (ot.Guard(ot.AntiLM()), "Guard (candidates 16) over Anti-LM (γ = 0.3)"),
+    (ot.Retry(detector="fasttext", style="SLP"), "Retry (tries 4, detector fasttext), system prompt"),
+    (Only(), "Only (token 70)"),
+]
+
+
+@pytest.mark.parametrize(("method", "title"), TITLES)
+def test_a_title_is_for_readers(method, title):
+    assert method.title == title
+
+
+def test_a_users_method_may_name_itself():
+    @dataclass(frozen=True)
+    class Named(ot.ScriptBoost):
+        display_name = "My boost"
+
+    class Titled(ot.Method):
+        title = "my Steer run"
+
+    class Unnamed(ot.ScriptBoost):
+        pass
+
+    method = ot.Guard(Named(2) + Titled() + Unnamed())
+    assert method.title == "Guard (candidates 16) over My boost (bonus 2) + my Steer run + Unnamed (bonus 5)"
+
+
+def test_citations_name_each_paper_once_and_are_in_the_bibliography():
+    method = ot.LiBS(ot.AntiLM() + ot.PMI() + ot.PED() + ot.LCD() + ot.AdaptiveScriptBoost() + ot.Steer(0))
+    authors = [re.match(r"\D+", key)[0] for key in method.citations]
+    assert authors == ["yang", "sia", "zhang", "sennrich", "ukarapol", "sterz"]
+    assert all(f"{{{key}," in (DATA / "references.bib").read_text("utf-8") for key in method.citations)
+    assert ot.Guard().citations == Only().citations == ()
+
+
+CELL = """
+import functools, math, re, torch, ontarget as ot
+from dataclasses import dataclass, field
+SCALE = 2.0
+BIAS = torch.tensor([1.0, 2.0])
+WORDS = {"le", "la", "les"}
+class Helper:
+    def __init__(self, power):
+        self.power = power
+    def __call__(self, value):
+        return value ** self.power
+HELPER = Helper(4)
+@functools.cache
+def fade(t, floor=0.25):
+    return max(floor, math.exp(-t)) if t < 9 else fade(t - 1)
+def adding(amount):
+    return lambda value: value + amount
+shift = adding(6)
+class Mixin:
+    @property
+    def sign(self):
+        return -1
+@dataclass(frozen=True)
+class Mine(Mixin, ot.Method):
+    weight: float = 0.5
+    hidden: int = field(default=7, repr=False)
+    version = "1"
+    limit = 30
+    @functools.cached_property
+    def pattern(self):
+        return re.compile("[a-z]")
+    @torch.no_grad()
+    def term(self, step):
+        bonus = sum(BIAS[0] for row in step.rows if row["prompt"] in WORDS or row["id"] in {"x", "y", "z"})
+        return self.sign * self.weight * SCALE * shift(HELPER(fade(step.t))) * min(self.limit, self.hidden) + bonus
+"""
+
+
+def from_cell(source):
+    """As a notebook defines it: in `__main__`, with no file."""
+    namespace = {"__name__": "__main__"}
+    exec(source, namespace)
+    return namespace["Mine"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("+ bonus", "- bonus"),
+        ("SCALE = 2.0", "SCALE = 3.0"),
+        ("[1.0, 2.0]", "[1.5, 2.0]"),
+        ('"les"', '"des"'),
+        ('"z"}', '"w"}'),
+        ("value ** self", "value * self"),
+        ("Helper(4)", "Helper(5)"),
+        ("floor=0.25", "floor=0.5"),
+        ("math.exp", "math.cos"),
+        ("adding(6)", "adding(8)"),
+        ("return -1", "return 1"),
+        ("default=7", "default=8"),
+        ("limit = 30", "limit = 3"),
+        ("[a-z]", "[A-Z]"),
+    ],
+)
+def test_any_edit_that_can_change_the_term_changes_the_edition(old, new):
+    before, after = from_cell(CELL)(), from_cell(CELL.replace(old, new))()
+    assert before.identity and before.edition != after.edition
+    assert (before + ot.PED()).edition != (after + ot.PED()).edition
+    assert ot.Guard(before).edition != ot.Guard(after).edition
+
+
+def test_the_edition_outlives_moved_lines_other_settings_and_use():
+    moved = from_cell(
+        CELL.replace("\nclass", "\n\n# a comment\nclass").replace("    limit", "    title = 'A'\n    limit")
+    )
+    used = moved(weight=0.9, style="ELP")
+    assert used.pattern and used.edition == from_cell(CELL)().edition != ""
+    assert from_cell(CELL)(hidden=1).edition != used.edition
+    assert {method.edition for method, _ in TITLES if not isinstance(method, Only | ot.Steer)} == {""}
+
+
+@pytest.mark.slow
+def test_the_edition_is_the_same_in_another_process():
+    command = [sys.executable, "-c", CELL + "print(Mine().edition)"]
+    printed = subprocess.check_output(command, text=True, env=os.environ | {"PYTHONHASHSEED": "7"})
+    assert printed.strip() == from_cell(CELL)().edition
+
+
+@pytest.mark.parametrize("use", ["return helpers.amount()", "from helpers import amount; return amount()"])
+def test_the_edition_follows_a_users_module(use, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    cell = "import helpers, ontarget as ot\nclass Mine(ot.Method):\n version = '1'\n def term(self, step):\n"
+    editions = []
+    for amount, unused in [(1, 1), (1, 2), (2, 2)]:
+        (tmp_path / "helpers.py").write_text(f"UNUSED = {unused}\ndef amount(): return {amount}")
+        editions.append(from_cell(f"{cell}  {use}")().edition)
+        del sys.modules["helpers"]
+    assert editions[0] == editions[1] != editions[2]
+
+
+@pytest.mark.parametrize("value", ["torch.nn.Linear(2, 2)", "iter([])", "[]; SCALE.append(SCALE)", "lambda: eval('2')"])
+def test_code_that_cannot_be_hashed_is_never_reused(value):
+    method = from_cell(CELL.replace("SCALE = 2.0", f"SCALE = {value}"))()
+    with pytest.warns(UserWarning, match="The code of Mine uses .* not reused"):
+        assert method.identity is None and ot.Guard(method + ot.PED()).identity is None
+
+
+def test_the_edition_covers_steerings_sentences_and_a_users_detector(tmp_path):
+    editions = [ot.Steer(0, sentences=rows).edition for rows in (PARALLEL, PARALLEL.copy(), PARALLEL[1:], None)]
+    assert editions[0] == editions[1] and len(set(editions)) == 3
+    assert ot.Guard(detector=lambda text: "fr").edition != ot.Guard(detector=lambda text: "de").edition
+    path = Path(shutil.copy(get_detector("fasttext").path, tmp_path))
+    before = ot.Retry(detector=path).edition
+    assert before == ot.Retry(detector=path).edition
+    path.write_bytes(path.read_bytes() + b"\0")
+    assert before != ot.Retry(detector=path).edition

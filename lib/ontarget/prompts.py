@@ -86,6 +86,24 @@ INSTRUCTION_STYLES = ("plain", "SLP", "ELP", "ELP_out", "TLP", "TLP_out", "ICL1"
 _LINE_STYLES = ("basic", "basic_en", "masterful")
 TRANSLATION_STYLES = (*_LINE_STYLES, *(f"{style}_authors" for style in _LINE_STYLES), "chat", "chat_icl")
 STYLES = ("raw", *INSTRUCTION_STYLES, *TRANSLATION_STYLES)
+STYLE_TITLES = {
+    "plain": "no language prompt",
+    "SLP": "system prompt",
+    "ELP": "English language prompt",
+    "ELP_out": "English language prompt in the reply",
+    "TLP": "language prompt in the question",
+    "TLP_out": "language prompt",
+    "ICL1": "example as a turn",
+    "ICL2": "example in the question",
+    "basic": "source-language instruction",
+    "basic_en": "English instruction",
+    "masterful": "masterful prompt",
+    "basic_authors": "source-language instruction, authors' layout",
+    "basic_en_authors": "English instruction, authors' layout",
+    "masterful_authors": "masterful prompt, authors' layout",
+    "chat": "chat prompt",
+    "chat_icl": "chat prompt with an example",
+}
 
 Message = tuple[str, str]  # (role, text)
 _ALPACA = "Below is an instruction that describes a task. Write a response that appropriately completes the request."

@@ -1,56 +1,20 @@
 """`ot.Guard`, and its rivals `ot.Retry` and `ot.LiBS`."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from ontarget import languages
-from ontarget.columns import CHECKED_BY
-from ontarget.engine.jobs import Job, Options, Task
+from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Search
 from ontarget.errors import InputError, check_number
 from ontarget.guard import offences
 from ontarget.guard.rewinding import GuardedSearch
-from ontarget.guard.searches import Check, LanguageBeamSearch, RetrySearch
+from ontarget.guard.searches import LanguageBeamSearch, RetrySearch
 from ontarget.guard.wrapper import Wrapper
-from ontarget.methods.protocol import Row, Stream
-from ontarget.verdicts.detectors import Choice, Detector, check_knows, check_name, get_detector
-from ontarget.verdicts.rules import RULES
 
 
 @dataclass(frozen=True)
-class Checked(Wrapper):
-    """A method that selects by a detector, which is any that `ot.score` takes."""
-
-    detector: Choice = field(default="auto", kw_only=True, repr=False)
-
-    def check(self) -> None:
-        if not callable(self.detector):
-            check_name(str(self.detector))
-
-    @cached_property
-    def found_detector(self) -> Detector:
-        return get_detector(self.detector)
-
-    def __getstate__(self) -> dict:
-        return {name: value for name, value in vars(self).items() if name != "found_detector"}
-
-    def streams(self, row: Row) -> dict[str, Stream]:
-        check_knows(self.found_detector, [languages.wanted(row.fields)])
-        return super().streams(row)
-
-    def description(self, options: Options) -> dict[str, Any]:
-        return {CHECKED_BY: self.found_detector.name}
-
-    def inputs(self, row: Row) -> list:
-        return [RULES, languages.wanted(row.fields), offences.asked(row)]
-
-    def checker(self, job: Task) -> Check:
-        return partial(offences.offence, self.found_detector, job.row)
-
-
-@dataclass(frozen=True)
-class Guard(Checked):
+class Guard(Wrapper):
     """Leave a good answer untouched. Where one leaves its language, go back, and take the best way that stays in it.
 
     The `candidates` likeliest other beginnings are each extended by `lookahead` tokens. Echoes, loops and empty
@@ -67,7 +31,6 @@ class Guard(Checked):
     version = "1"
 
     def check(self) -> None:
-        super().check()
         check_number("candidates", self.candidates, 1, 256, whole=True)
         check_number("lookahead", self.lookahead, 1, whole=True)
         check_number("max_rewinds", self.max_rewinds, 0, whole=True)
@@ -81,10 +44,10 @@ class Guard(Checked):
 
 
 @dataclass(frozen=True)
-class Retry(Checked):
-    """The wrapped method's answer, and then samples until one passes: `tries` in all. If none does, the first stands.
+class Retry(Wrapper):
+    """Take the wrapped method's answer, and then samples until one passes: `tries` in all.
 
-    The samples are drawn at `retry_temperature`, with the call's `seed` and `top_p`.
+    If none passes, the first stands. The samples are drawn at `retry_temperature`, with the call's `seed` and `top_p`.
 
         ot.generate(model, prompts, ot.Retry(tries=4))
     """
@@ -94,7 +57,6 @@ class Retry(Checked):
     version = "1"
 
     def check(self) -> None:
-        super().check()
         check_number("tries", self.tries, 1, 1000, whole=True)
         check_number("retry_temperature", self.retry_temperature, 0.01, 1000)
 
@@ -106,7 +68,7 @@ class Retry(Checked):
 
 
 @dataclass(frozen=True)
-class LiBS(Checked):
+class LiBS(Wrapper):
     """Language-informed beam search: beams are ranked by `log p + weight · log q`, where `q` is the detector's.
 
     It has `beams` of its own, whatever the call's `num_beams`.
@@ -121,7 +83,6 @@ class LiBS(Checked):
     version = "1"
 
     def check(self) -> None:
-        super().check()
         check_number("weight", self.weight, 0, 1000)
         check_number("beams", self.beams, 2, 256, whole=True)
 
@@ -131,5 +92,9 @@ class LiBS(Checked):
 
     def search(self, job: Job, options: Options) -> Search:
         probability = partial(offences.probability, self.found_detector, job.row)
-        own = replace(options, num_beams=self.beams)
-        return LanguageBeamSearch(job, own, self.checker(job), probability, self.weight)
+        with_beams = replace(options, num_beams=self.beams)
+        return LanguageBeamSearch(job, with_beams, self.checker(job), probability, self.weight)
+
+    @property
+    def citations(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("yang2024libs", *self.over.citations)

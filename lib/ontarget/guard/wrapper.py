@@ -1,18 +1,35 @@
-"""Methods that keep another's scores, and search among them in a way of their own."""
+"""`Wrapper`: the base class of the methods that check an answer's language and act on it."""
 
+import hashlib
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from ontarget import languages
+from ontarget.columns import CHECKED_BY
+from ontarget.engine.jobs import Options, Task
 from ontarget.errors import InputError
-from ontarget.methods.base import Method, Vanilla
+from ontarget.guard import offences
+from ontarget.guard.searches import Check
+from ontarget.methods.base import Method, Vanilla, merge_settings
+from ontarget.methods.fingerprint import CodeHash, joint_edition
 from ontarget.methods.protocol import Row, Step, Stream
+from ontarget.verdicts.detectors import BUILT_IN, Choice, Detector, FastTextFile, check_knows, check_name, get_detector
+from ontarget.verdicts.rules import RULES
 
 
 @dataclass(frozen=True)
 class Wrapper(Method):
+    """Keeps the scores of the method `over`, and has its own `search`, which selects by a `detector`.
+
+    The detector is any that `ot.score` takes.
+    """
+
     over: Method = field(default=Vanilla(), repr=False)
+    detector: Choice = field(default="auto", kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         name = type(self).__name__
@@ -20,24 +37,50 @@ class Wrapper(Method):
             raise InputError(f"{name} wraps a method, not {self.over!r}. Write ot.{name}(ot.AntiLM()), or name=value.")
         if isinstance(self.over, Wrapper):
             raise InputError(f"{name} cannot wrap {self.over.label}, which has a search of its own. Use one of them.")
+        if not callable(self.detector):
+            check_name(str(self.detector))
         # Both have one style, whichever was given it.
-        object.__setattr__(self, "style", self.style or self.over.style)
-        object.__setattr__(self, "over", self.over.under(self.style) if self.style else self.over)
+        style = self.style or self.over.style
+        if style:
+            object.__setattr__(self, "style", style)
+            object.__setattr__(self, "over", self.over.under(style))
         super().__post_init__()
 
-    def search(self, job: Any, options: Any) -> Any:
-        """The `Search` for a `Job`, given the call's `Options`."""
-        raise NotImplementedError
+    # The check.
 
-    def description(self, options: Any) -> dict[str, Any]:
-        """Columns of its answers, beside its settings."""
-        return {}
+    @cached_property
+    def _loaded(self) -> tuple[Detector, str]:
+        """The detector, and the hash that a user's detector file had when it was read."""
+        detector = get_detector(self.detector)
+        if callable(self.detector) or self.detector in BUILT_IN:
+            return detector, ""
+        assert isinstance(detector, FastTextFile)
+        return detector, _file_hash(detector.path, detector.path.stat().st_mtime_ns)
+
+    @property
+    def found_detector(self) -> Detector:
+        return self._loaded[0]
+
+    def __getstate__(self) -> dict:
+        """Leave the loaded detector out: another process loads its own."""
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def checker(self, job: Task) -> Check:
+        """Return the function that finds what is wrong with an answer to this job."""
+        return partial(offences.offence, self.found_detector, job.row)
+
+    def description(self, options: Options) -> dict[str, Any]:
+        """Return the columns that its answers get, beside its settings."""
+        return {CHECKED_BY: self.found_detector.name}
 
     def inputs(self, row: Row) -> list:
-        """What an answer depends on, beside its streams, settings and `description`."""
-        return []
+        """Return what an answer depends on, beside its streams, settings and `description`."""
+        return [RULES, languages.wanted(row.fields), offences.asked(row)]
+
+    # The scores are those of the wrapped method.
 
     def streams(self, row: Row) -> dict[str, Stream]:
+        check_knows(self.found_detector, [languages.wanted(row.fields)])
         return self.over.streams(row)
 
     def term(self, step: Step) -> Tensor | float:
@@ -50,46 +93,75 @@ class Wrapper(Method):
     def reads_t(self) -> bool:  # type: ignore[override]
         return self.over.reads_t
 
-    def style_for(self, default: str | None) -> str:
-        return self.over.style_for(default)
-
     def under(self, style: str | None) -> Method:
         return replace(self, over=self.over.under(style), style=style)
+
+    def style_for(self, default: str | None) -> str:
+        return self.over.style_for(default)
 
     @property
     def parts(self) -> tuple[Method, ...]:
         raise InputError(f"{self.label} cannot be part of a sum. Wrap the sum: ot.{type(self).__name__}(a + b).")
 
-    @property
-    def _own_settings(self) -> dict[str, Any]:
-        return super().settings
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The wrapped method's, and then its own. A name that both have is numbered, as in a sum."""
-        inner = self.over.settings
-        return inner | {f"{name}_2" if name in inner else name: value for name, value in self._own_settings.items()}
+    # Its names: "Guard (candidates 16) over PED (α = 0.01)".
 
     @property
     def family(self) -> str:
-        return self._named(type(self).__name__, self.over.family)
+        return self._joined(type(self).__name__, self.over.family)
 
     @property
-    def label(self) -> str:
-        """Its first setting is always shown, and the others where they differ from the default."""
-        own = sorted((f for f in fields(self) if f.name not in ("style", "over")), key=lambda f: not f.repr)
-        values = {f.name: getattr(self, f.name) for f in own if f is own[0] or getattr(self, f.name) != f.default}
-        shown = ", ".join(f"{name}={_shown(value)}" for name, value in values.items())
-        inner = self.over.under(None) if self.style else self.over
-        return self._with_style(self._named(f"{type(self).__name__}({shown})", inner.label))
+    def settings(self) -> dict[str, Any]:
+        return merge_settings([self.over.settings, super().settings])
 
-    def _named(self, own: str, inner: str) -> str:
-        return own if type(self.over) is Vanilla else f"{own} over {inner}"
+    def _shown_settings(self) -> dict[str, Any]:
+        """Return its first setting, and the others where they differ from the default. The detector comes last."""
+        settings = [setting for setting in fields(self) if setting.name not in ("style", "over")]
+        settings.sort(key=lambda setting: not setting.repr)
+        shown = {}
+        for setting in settings:
+            value = getattr(self, setting.name)
+            if shown and value == setting.default:
+                continue
+            if isinstance(value, float):
+                value = f"{value:.12g}"
+            shown[setting.name] = getattr(value, "__name__", value)
+        return shown
+
+    def _bare_label(self) -> str:
+        return self._joined(self._labelled(type(self).__name__), self.over.under(None).label)
+
+    def _bare_title(self) -> str:
+        return self._joined(self._titled(), self.over.under(None).title)
+
+    def _joined(self, outer_name: str, inner_name: str) -> str:
+        if type(self.over) is Vanilla:
+            return outer_name
+        return f"{outer_name} over {inner_name}"
+
+    @property
+    def citations(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.over.citations
+
+    # When its stored answers are reused.
 
     @property
     def identity(self) -> Any:
-        return None if self.over.identity is None else super().identity
+        if self.over.identity is None:
+            return None
+        return super().identity
+
+    @property
+    def edition(self) -> str:
+        if callable(self.detector):
+            detector_hash = CodeHash(self.detector).text
+        elif self.detector in BUILT_IN:
+            detector_hash = ""
+        else:
+            _, detector_hash = self._loaded
+        return joint_edition(super().edition, self.over.edition, detector_hash)
 
 
-def _shown(value: Any) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(getattr(value, "__name__", value))
+@lru_cache(4)  # GlotLID's file has 1.7 GB
+def _file_hash(path: Path, _modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Language-contrastive decoding."""
+"""Language-contrastive decoding: subtract what the model would say if it were asked for English."""
 
 import math
 from dataclasses import dataclass
@@ -21,12 +21,11 @@ class LCD(Method):
     """
 
     weight: float = 0.5
+
     version = "1"
     reads_t = False
     instruction_style = "TLP_out"
-
-    def check(self) -> None:
-        check_number("weight", self.weight, 0, 1)
+    citations = ("sennrich2023contrastive",)
 
     def streams(self, row: Row) -> dict[str, Stream]:
         if row["language"] == "en":
@@ -37,7 +36,11 @@ class LCD(Method):
         return {"negative": negative}
 
     def term(self, step: Step) -> Tensor | float:
+        """log(1 − weight · p_neg / p), and −∞ where the difference is not positive"""
         if "negative" not in step or not self.weight:
             return 0.0
         ratio = self.weight * (step["negative"] - step.logp).exp()
         return torch.where(ratio < 1, torch.log1p(-ratio), -math.inf)
+
+    def check(self) -> None:
+        check_number("weight", self.weight, 0, 1)

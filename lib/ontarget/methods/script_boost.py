@@ -17,6 +17,9 @@ from ontarget.methods.base import Method
 from ontarget.methods.protocol import Step
 from ontarget.models.loading import Model
 
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # in UTF-8, all bytes of a character but its first
+_ESCAPED_BYTES = "".join(map(chr, range(0xDC80, 0xDD00)))  # how `surrogateescape` writes bytes that it cannot decode
+
 
 @dataclass(frozen=True)
 class ScriptBoost(Method):
@@ -31,8 +34,11 @@ class ScriptBoost(Method):
     """
 
     bonus: float = 5.0
+
     version = "1"
     reads_t = False
+    display_name = "Script boost"
+    citations = ("ukarapol2026boosting",)
 
     def check(self) -> None:
         check_number("bonus", self.bonus, 0, math.inf)
@@ -53,57 +59,82 @@ class AdaptiveScriptBoost(ScriptBoost):
     """
 
     margin: float = 0.8
+
     version = "1"
     reads_t = False
+    display_name = "Adaptive boost"
 
     def check(self) -> None:
         super().check()
         check_number("margin", self.margin, 0, 1)
 
     def term(self, step: Step) -> Tensor:
-        ours = _in_script(step)
-        inside, outside = (step.logp.where(mask, -math.inf).amax(-1, keepdim=True).exp() for mask in (ours, ~ours))
-        return torch.where(ours | ((inside - outside).abs() > self.margin), 0.0, -float(self.bonus))
+        in_script = _in_script(step)
+        best_inside = step.logp.where(in_script, -math.inf).amax(-1, keepdim=True).exp()
+        best_outside = step.logp.where(~in_script, -math.inf).amax(-1, keepdim=True).exp()
+        is_sure = (best_inside - best_outside).abs() > self.margin
+        return torch.where(in_script | is_sure, 0.0, -float(self.bonus))
 
 
 def _in_script(step: Step) -> Tensor:
-    wanted = [languages.wanted(row.fields) for row in step.rows]
-    return torch.stack([step.mask(languages.scripts(tag), partial(_remembered, step.model, tag)) for tag in wanted])
+    """Return a bool [hypotheses, vocabulary]: whether a token fits the script of a hypothesis's language."""
+    masks = []
+    for row in step.rows:
+        language = languages.wanted(row.fields)
+        masks.append(step.mask(languages.scripts(language), partial(_cached_script_tokens, step.model, language)))
+    return torch.stack(masks)
 
 
-def _remembered(model: Model, language: str) -> list[int]:
-    key = "script tokens", languages.scripts(language)
+def _cached_script_tokens(model: Model, language: str) -> list[int]:
+    key = ("script tokens", languages.scripts(language))
     if key not in model.memo:
         model.memo[key] = list(script_tokens(model, language))
     return model.memo[key]
 
 
 def script_tokens(model: Model, language: str) -> Iterator[int]:
-    """Stop tokens, and tokens with no letter of another script: digits, punctuation and fitting byte fragments."""
-    foreign = regex.compile(rf"[[\p{{L}}\p{{M}}]--[\p{{sc=Zinh}}{languages.script_class(language)}]]", regex.V1)
-    ours = regex.findall(
-        rf"[{languages.script_class(language)}\p{{P}}\p{{Nd}}\p{{Zs}}]", "".join(map(chr, range(0x80, 0xD800))) + _WIDE
-    )
-    beginnings = {character.encode()[:n] for character in ours for n in (1, 2, 3)}
+    """Yield the stop tokens, and the tokens with no letter of another script. Digits and punctuation are among them.
+
+    A token may hold only part of a character. It passes if those bytes can be part of a character that passes.
+    """
+    script = languages.script_class(language)
+    foreign_letter = regex.compile(rf"[[\p{{L}}\p{{M}}]--[\p{{sc=Zinh}}{script}]]", regex.V1)
+    fitting_prefixes = _byte_prefixes(script)
     yield from model.stop_ids
     for token, piece in _token_bytes(model).items():
-        piece = piece.lstrip(bytes(range(0x80, 0xC0)))  # these may finish any character
-        text = piece.decode(errors="surrogateescape")
-        unfinished = text[len(text.rstrip(_ESCAPES)) :].encode(errors="surrogateescape")
-        if not foreign.search(text) and (not unfinished or unfinished in beginnings):
+        text = piece.lstrip(_CONTINUATION_BYTES).decode(errors="surrogateescape")
+        finished = text.rstrip(_ESCAPED_BYTES)
+        unfinished = text[len(finished) :].encode(errors="surrogateescape")
+        if foreign_letter.search(text):
+            continue
+        if not unfinished or unfinished in fitting_prefixes:
             yield token
 
 
-_WIDE = "".join(map(chr, range(0xF900, 0xFFF0)))  # full-width punctuation and presentation forms
-_ESCAPES = "".join(map(chr, range(0xDC80, 0xDD00)))  # how undecodable bytes appear in a string
+def _byte_prefixes(script: str) -> set[bytes]:
+    """Return the first bytes of the script's letters, and of punctuation, digits and spaces outside ASCII."""
+    code_points = [*range(0x80, 0xD800), *range(0xF900, 0xFFF0)]  # the second has the full-width forms
+    characters = "".join(map(chr, code_points))
+    prefixes = set()
+    for character in regex.findall(rf"[{script}\p{{P}}\p{{Nd}}\p{{Zs}}]", characters):
+        encoded = character.encode()
+        prefixes.update([encoded[:1], encoded[:2], encoded[:3]])
+    return prefixes
 
 
 def _token_bytes(model: Model) -> dict[int, bytes]:
-    """The bytes of each ordinary token, for byte-level BPE and for SentencePiece with byte fallback."""
-    vocabulary, added = model.tokenizer.get_vocab(), model.tokenizer.added_tokens_decoder
-    alphabet = {character: byte for byte, character in bytes_to_unicode().items()}
-    ordinary = {i: piece for piece, i in vocabulary.items() if i not in added}
-    if all(character in alphabet for piece in ordinary.values() for character in piece) and "Ġ" in vocabulary:
-        return {i: bytes(alphabet[character] for character in piece) for i, piece in ordinary.items()}
-    fallback = re.compile(r"<0x[0-9A-F]{2}>")
-    return {i: bytes.fromhex(p[3:5]) if fallback.fullmatch(p) else p.encode() for i, p in ordinary.items()}
+    """Return the bytes of each ordinary token, for byte-level BPE and for SentencePiece with byte fallback."""
+    vocabulary = model.tokenizer.get_vocab()
+    added = model.tokenizer.added_tokens_decoder
+    pieces = {token: piece for piece, token in vocabulary.items() if token not in added}
+    byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
+    is_byte_level = "Ġ" in vocabulary and set("".join(pieces.values())) <= byte_of.keys()
+    token_bytes = {}
+    for token, piece in pieces.items():
+        if is_byte_level:
+            token_bytes[token] = bytes(byte_of[character] for character in piece)
+        elif re.fullmatch(r"<0x[0-9A-F]{2}>", piece):
+            token_bytes[token] = bytes.fromhex(piece[3:5])
+        else:
+            token_bytes[token] = piece.encode()
+    return token_bytes

@@ -10,6 +10,7 @@ from ontarget import languages
 from ontarget.data.datasets import INSTRUCTIONS, dataset
 from ontarget.errors import InputError, check_columns, check_number
 from ontarget.methods.base import Method
+from ontarget.methods.fingerprint import joint_edition
 from ontarget.methods.protocol import MAIN, Row, Shift, Stream
 from ontarget.models.hooks import layer_means
 from ontarget.models.loading import Model
@@ -31,7 +32,10 @@ class Steer(Method):
     layer: int
     strength: float = 1.0
     sentences: pd.DataFrame | None = field(default=None, repr=False, compare=False)
+
     version = "1"
+    display_name = "Steering"
+    citations = ("sterz2025recover",)
 
     def check(self) -> None:
         check_number("layer", self.layer, 0, whole=True)
@@ -48,6 +52,10 @@ class Steer(Method):
         target, english = self._texts(row["language"]), self._texts("en")
         vector = partial(self._vector, target, english)
         return {MAIN: replace(row.main, shifts=(Shift(self.layer, digest([self.strength, target, english]), vector),))}
+
+    @property
+    def edition(self) -> str:
+        return joint_edition(super().edition, digest(self._by_language))
 
     def _vector(self, target: tuple[str, ...], english: tuple[str, ...], model: Model) -> Tensor:
         return self.strength * (_means(model, target) - _means(model, english))[self.layer]

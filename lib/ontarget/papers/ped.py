@@ -1,4 +1,20 @@
-"""Prior Enhanced Decoding."""
+"""Prior Enhanced Decoding (PED).
+
+Zhang, Jin, Huang, Zhang and Wei, *Respond in my Language*: https://aclanthology.org/2024.acl-long.229/
+
+Tuning on English teaches a model to answer in English, while its base model still goes on in the language of the
+prompt. So add the base's score to the tuned model's, over the tokens that the base finds plausible:
+
+    score(token) = log p(token) + log p_base(token)    if p_base(token) ≥ α · max p_base    (Equations 5 and 6)
+                   −∞                                  otherwise
+
+Our choices:
+- Equation 5 is printed with the wrong sign. We follow the paper's text.
+- The paper does not say what the base reads. `base_view="plain"` gives it the message texts, a line each, without chat
+  markup. `"same"` gives it the tuned model's token ids, which invites it to copy the question.
+- A base may never predict the tuned model's end of turn, so that no answer would end. Its mass on any stop token
+  counts for the tuned model's. With `let_stop`, the answer also ends when the tuned model's first choice is to stop.
+"""
 
 import math
 from dataclasses import dataclass
@@ -26,13 +42,10 @@ class PED(Method):
     alpha: float = 0.01
     base_view: str = "plain"
     let_stop: bool = True
+
     version = "1"
     reads_t = False
-
-    def check(self) -> None:
-        check_number("alpha", self.alpha, 0, 1)
-        check_choice("base_view", self.base_view, ("plain", "same"))
-        check_choice("let_stop", self.let_stop, (True, False))
+    citations = ("zhang2024respond",)
 
     def streams(self, row: Row) -> dict[str, Stream]:
         if self.base_view == "same" or not row.prompt.messages:
@@ -40,15 +53,33 @@ class PED(Method):
         return {"base": row.stream(row.prompt.plain(), base=True)}
 
     def term(self, step: Step) -> Tensor:
-        assert step.model.base
-        ours = step.model.stop_ids
-        either = ours | step.model.base.stop_ids
-        stop, any_stop = step.mask(ours, lambda: ours), step.mask(either, lambda: either)
-        # The base may never predict the tuned model's end of turn: its mass on any stop token counts for it.
-        stop_mass = torch.stack([step["base"][:, token] for token in sorted(either) if token < len(stop)]).logsumexp(0)
-        base = torch.where(stop, stop_mass[:, None], step["base"].masked_fill(any_stop, -math.inf))
-        floor = base.amax(-1, keepdim=True) + (math.log(self.alpha) if self.alpha else -math.inf)
-        allowed = base >= floor
+        """log p_base where p_base ≥ α · max p_base, and −∞ elsewhere"""
+        logp_base = _base_with_tuned_stops(step)
+        log_alpha = math.log(self.alpha) if self.alpha else -math.inf
+        is_candidate = logp_base >= log_alpha + logp_base.amax(-1, keepdim=True)
         if self.let_stop:
-            allowed = torch.where(stop[step.logp.argmax(-1)][:, None], stop, allowed)
-        return base.masked_fill_(~allowed, -math.inf)
+            is_stop = _mask(step, step.model.stop_ids)
+            wants_to_stop = is_stop[step.logp.argmax(-1, keepdim=True)]
+            is_candidate = torch.where(wants_to_stop, is_stop, is_candidate)
+        return logp_base.masked_fill_(~is_candidate, -math.inf)
+
+    def check(self) -> None:
+        check_number("alpha", self.alpha, 0, 1)
+        check_choice("base_view", self.base_view, ("plain", "same"))
+        check_choice("let_stop", self.let_stop, (True, False))
+
+
+def _base_with_tuned_stops(step: Step) -> Tensor:
+    """Return log p_base, with its mass on the stop tokens of either model moved to those of the tuned model."""
+    assert step.model.base
+    logp_base = step["base"]
+    tuned_stops = step.model.stop_ids
+    all_stops = tuned_stops | step.model.base.stop_ids
+    columns = [logp_base[:, token] for token in sorted(all_stops) if token < logp_base.shape[1]]
+    logp_stop = torch.stack(columns).logsumexp(0)
+    without_stops = logp_base.masked_fill(_mask(step, all_stops), -math.inf)
+    return torch.where(_mask(step, tuned_stops), logp_stop[:, None], without_stops)
+
+
+def _mask(step: Step, tokens: frozenset[int]) -> Tensor:
+    return step.mask(tokens, lambda: tokens)
