@@ -80,17 +80,17 @@ def test_changed_weights_give_changed_answers(folders, instructions):
     assert results(run(mine, instructions, method)) == afresh != first
 
 
-def test_a_run_folder_goes_by_the_name_that_the_user_gives(folders, instructions, tmp_path):
-    network, tokenizer = opened(folders()[0])
-
-    def computed(name):
+@pytest.mark.parametrize("name", [None, "step-1"])
+def test_a_run_folder_goes_by_the_contents_whatever_their_name(folders, instructions, tmp_path, name):
+    def computed(network, tokenizer):
         model = ot.load(network, tokenizer=tokenizer, weights_name=name)
         return run(model, instructions, ot.Vanilla(), run_dir=tmp_path / "run").attrs["tokens"]["computed"]
 
-    with pytest.raises(ot.InputError, match="weights_name="):
-        computed(None)
-    assert computed("step-1") and not computed("step-1") and computed("step-2")
-    assert set(ot.read_run(tmp_path / "run")["model"]) == {"step-1", "step-2"}
+    network, tokenizer = opened(folders()[0])
+    assert computed(network, tokenizer) and not computed(*opened(folders()[0]))
+    network.lm_head.weight.data[7, 3] += 1
+    assert computed(network, tokenizer) and not computed(network, tokenizer)
+    assert set(ot.read_run(tmp_path / "run")["model"]) == {name or str(folders()[0])}
 
 
 def test_what_a_network_in_memory_cannot_do_is_refused(folders, instructions, tmp_path):

@@ -116,5 +116,6 @@ def _own_copy(model: Model) -> Any:
             "Merging into quantised weights would round the adapter away. Load it on the unquantised base."
         )
     if isinstance(weights, Adapter):
+        weights.check_unedited("ot.export")
         return Adapter(weights.name, weights.base.fresh()).network
     return copy.deepcopy(weights.network)

@@ -15,6 +15,7 @@ from transformers.modeling_utils import load_state_dict
 from ontarget.errors import InputError, first_line
 from ontarget.models import adapter_keys
 from ontarget.models.architectures import in_tower, skeleton
+from ontarget.models.snapshots import Snapshot, take_snapshot
 from ontarget.models.weights import Weights
 
 
@@ -25,9 +26,10 @@ class Adapter(Weights):
         if isinstance(base, Adapter):
             raise InputError(f"The base of {folder}, {base.name}, is an adapter too. Merge it into a whole model.")
         self.name, self.base, self.revision = folder, base, None
-        self.device, self.dtype, self.device_map = base.device, base.dtype, base.device_map
+        self.device, self.dtype, self.is_quantised = base.device, base.dtype, base.is_quantised
+        self._base_edition = ""
         self.config, self.eos_ids = base.config, base.eos_ids
-        self._files = self._stamp()
+        self._files = self._list_files()
         self._settings = self._read_settings()
         network, shapes = skeleton(base.config), self._read_shapes()
         places = adapter_keys.moves(shapes, network)
@@ -128,11 +130,22 @@ class Adapter(Weights):
         except ValueError as error:
             raise InputError(f"peft cannot load the adapter {self.name}: {first_line(error)}") from error
 
+    def _first_snapshot(self, network: Any) -> Snapshot:
+        """The network began as a copy of the base's, with any edits and hooks that the base had by then."""
+        self._base_edition = self.base._find_edition()
+        return Snapshot(take_snapshot(network).digest, self.base._as_loaded.unhashable)
+
+    def _find_edition(self) -> str:
+        if "network" not in vars(self):
+            return self.base._find_edition()
+        return self._compare(self.network) or self._base_edition
+
     @cached_property
-    def fingerprint(self) -> str:
-        """Answers stored by a release that did not map keys are the bare base's, and must not be found again."""
-        whole = f"{self.base.fingerprint}+{super().fingerprint}"
-        return f"{whole}+mapped" if self._key_mapping else whole
+    def saved_fingerprint(self) -> str:
+        fingerprint = f"{self.base.saved_fingerprint}+{self._hash_files()}"
+        if self._key_mapping:  # answers that were stored with unmapped keys are the bare base's
+            fingerprint += "+mapped"
+        return fingerprint
 
 
 def check_kind(name: str, settings: Any) -> None:

@@ -81,21 +81,31 @@ def quantisation(asked: Any) -> Any:
         ) from error
 
 
-def quantiser(name: str, config: Any, device_map: Any, asked: Any = None) -> Any:
-    """transformers' quantiser for a checkpoint that is quantised, or `asked` to be, once it agrees to run here."""
-    text = config.get_text_config()
-    own = getattr(config, "quantization_config", None) or getattr(text, "quantization_config", None)
-    if not own and not asked:
+def saved_quantisation(config: Any) -> Any:
+    """Return the settings with which a checkpoint was quantised, if it was."""
+    text_config = config.get_text_config()
+    return getattr(config, "quantization_config", None) or getattr(text_config, "quantization_config", None)
+
+
+def find_quantiser(name: str, config: Any, device_map: Any, requested: Any = None) -> Any:
+    """Return transformers' quantiser once it agrees to run here, or None if the loaded weights will be plain."""
+    saved = saved_quantisation(config)
+    if not saved and not requested:
         return None
     try:
-        found = AutoHfQuantizer.from_config(copy.deepcopy(own or asked), pre_quantized=bool(own))
-        found.validate_environment(device_map=device_map, weights_only=True)
+        settings = copy.deepcopy(saved or requested)
+        if saved and requested:  # the request may say how to read the checkpoint, as `dequantize=True` does
+            settings = AutoHfQuantizer.merge_quantization_configs(settings, requested)
+        quantiser = AutoHfQuantizer.from_config(settings, pre_quantized=bool(saved))
+        quantiser.validate_environment(device_map=device_map, weights_only=True)
     except (ImportError, RuntimeError, ValueError) as error:
         reason = first_line(error).rstrip(".")
-        if not own:
+        if requested:
             raise InputError(f"That quantization_config cannot run here: {reason}. Or leave it out.") from error
         raise InputError(
-            f"{name!r} is quantised with {own.get('quant_method', 'an unknown method')}, which cannot run here: "
+            f"{name!r} is quantised with {saved.get('quant_method', 'an unknown method')}, which cannot run here: "
             f"{reason}. Or use the unquantised model; for an adapter, give it as base=."
         ) from error
-    return found
+    if getattr(quantiser.quantization_config, "dequantize", False):
+        return None
+    return quantiser

@@ -1,43 +1,44 @@
 """Networks that are already in memory. They are the user's, and are used as they are."""
 
 import copy
-from functools import cached_property
 from typing import Any
 
 from ontarget.errors import InputError
-from ontarget.models.architectures import check_architecture
-from ontarget.models.weights import Weights, id_set
-from ontarget.values import digest
+from ontarget.models.architectures import check_architecture, saved_quantisation
+from ontarget.models.weights import Weights, eos_id_set
 
 
 class Live(Weights):
-    """Its weights may change, so they have a fingerprint only if the user gives them a name."""
+    """A network that the user holds. It has no files, so its contents are its fingerprint."""
 
-    def __init__(self, network: Any, given_name: str | None = None) -> None:
-        self._network, self._given_name = network, given_name
-        self.config, self.revision, self.device_map = network.config, None, None
-        self.name = given_name or network.config.name_or_path or type(network).__name__
-        self.device, self.dtype, self.trainable = str(network.device), network.dtype, False
-        self.eos_ids = id_set(network.generation_config.eos_token_id, self.config)
+    trainable = False
 
-    @cached_property
-    def network(self) -> Any:
+    def __init__(self, network: Any, name: str | None = None) -> None:
+        self._network = network
+        self.name = name or network.config.name_or_path or type(network).__name__
+        self.config = network.config
+        self.device = str(network.device)
+        self.dtype = network.dtype
+        self.is_quantised = bool(saved_quantisation(self.config))
+        self.eos_ids = eos_id_set(network.generation_config.eos_token_id, self.config)
+
+    @property
+    def network(self) -> Any:  # type: ignore[override]
         return self._network
 
     @property
-    def edition(self) -> Any:
-        """Sums show every way of changing a weight, where torch's counter of writes misses those through `.data`."""
-        switches = [(m.active_adapters, m.disable_adapters) for m in _adapter_layers(self.network)]
-        return digest([switches, [float(p.detach().sum()) for p in self.network.parameters()]])
-
-    @cached_property
     def fingerprint(self) -> str:
-        if not self._given_name:
-            raise InputError(
-                "A run folder must know which weights made an answer, and those in memory may change. Name them, as in "
-                "ot.load(network, tokenizer=tokenizer, weights_name='step-500'), and anew whenever they change."
-            )
-        return f"named:{self._given_name}"
+        self.forget_edition()
+        return f"memory:{self.edition}"
+
+    def _find_edition(self) -> str:
+        return self._compare(self.network)
+
+    def check_unedited(self, purpose: str) -> None:
+        raise InputError(
+            f"{purpose} reads the weights from disk, and {self.name} is in memory. Save the network first, and load "
+            "that folder."
+        )
 
 
 class WithoutAdapters(Live):
@@ -58,6 +59,11 @@ class WithoutAdapters(Live):
             for layer in _adapter_layers(self._copy):
                 layer.enable_adapters(False)
         return self._copy
+
+    def _find_edition(self) -> str:
+        if not has_own_base(self._network):  # only a method that reads the base is refused
+            return self._compare(self._network)
+        return self._compare(self.network)
 
 
 def has_own_base(network: Any) -> bool:

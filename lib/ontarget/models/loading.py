@@ -16,7 +16,7 @@ from ontarget.models.devices import check_dtype, choose_device
 from ontarget.models.live import Live, WithoutAdapters, check_network, has_own_base
 from ontarget.models.servers import Served
 from ontarget.models.tokenising import Codec
-from ontarget.models.weights import Loading, Weights, unreadable
+from ontarget.models.weights import Loading, Weights, cannot_load
 
 ADAPTER_CARD, ADAPTER_FORMAT = "ontarget.json", 1
 
@@ -123,6 +123,8 @@ def check_loaded(model: Any, purpose: str) -> None:
         )
     if any(reader.weights.is_steered for reader in (model, model.base) if reader):
         raise InputError("Inside this `with ot.applied(...)` block, the model is steered. Make the call after it.")
+    for reader in filter(None, (model, model.base)):
+        reader.weights.forget_edition()
 
 
 def _in_memory(network: Any, tokenizer: Any, base: Any, loading: Loading, weights_name: str | None) -> Model:
@@ -229,11 +231,11 @@ def _resolve(name: str | Path) -> str:
 def _tokenizer(weights: Weights) -> Any:
     try:
         # With mistral-common installed, Mistral's models would get a tokenizer that has no chat template.
-        tokenizer = AutoTokenizer.from_pretrained(weights.name, **weights.source, mistral_format=False)
+        tokenizer = AutoTokenizer.from_pretrained(weights.name, **weights.hub_options, mistral_format=False)
         if not tokenizer("a", add_special_tokens=False).input_ids:
             raise OSError("it has no tokenizer files")
     except (OSError, ValueError, TypeError) as error:
-        raise unreadable(weights.name, error) from error
+        raise cannot_load(weights.name, error) from error
     return tokenizer
 
 

@@ -38,9 +38,9 @@ def must_launch(num_processes: int, model: Model) -> bool:
     if num_processes == 1 or launched():
         return False
     check_first_gpu(model)
-    if any(isinstance(reader.weights, Live) for reader in (model, model.base) if reader):
-        raise InputError("Other processes cannot load a model that is in memory. Save it, or use one process.")
-    if model.weights.device_map:
+    for reader in filter(None, (model, model.base)):
+        reader.weights.check_unedited("Each process of num_processes")
+    if (model.base or model).weights.loading.device_map:
         raise InputError(
             "num_processes loads one whole model in each process. Leave out device_map, or use one process."
         )
