@@ -11,6 +11,7 @@ import sentencepiece
 from scipy import stats
 
 import ontarget as ot
+from ontarget.scoring.confusion import WORD_LEVEL
 from ontarget.scoring.metrics import SPM_FILE
 
 GERMAN, ENGLISH = "Die Kinder spielen heute im großen Garten.", "The children are playing in the big garden today."
@@ -63,7 +64,20 @@ def test_lpr_and_wpr_equal_the_benchmarks_own(data_dir):
     keys = ["model", "task", "language"]
     expected = pd.read_csv(data_dir.parent / "cases" / "lcb_expected.csv").set_index(keys).sort_index()
     ours = ot.confusion_rates(answers, data_dir=data_dir).set_index(keys).sort_index()
-    pd.testing.assert_frame_equal(ours[["lpr", "wpr"]], expected, atol=1e-3, rtol=0, check_index_type=False)
+    assert ours.index.equals(expected.index)
+    # The benchmark's script counts a data set without a denominator as 100%, where we give no value.
+    sets = pd.concat(ot.confusion_rates(rows, data_dir=data_dir) for _, rows in answers.groupby("source"))
+    sets = sets[sets["language"] != "all"]
+    for rate, applies in (("lpr", sets), ("wpr", sets[sets["language"].isin(WORD_LEVEL)])):
+        empty = applies[applies[f"n_{rate}"] == 0]
+        differing = ours.index.isin(pd.MultiIndex.from_frame(pd.concat([empty, empty.assign(language="all")])[keys]))
+        print(f"\n{rate}: {len(ours) - differing.sum()} of {len(ours)} rows have every denominator")
+        assert differing.sum() < len(ours) / 5
+        assert ours[rate][~differing].tolist() == pytest.approx(
+            expected[rate][~differing].tolist(), abs=1e-3, nan_ok=True
+        )
+        filled = applies.assign(value=applies[rate].fillna(1)).groupby(keys)["value"].mean()
+        assert filled.tolist() == pytest.approx(expected[rate][filled.index].tolist(), abs=1e-3)
 
 
 def test_lpr_and_wpr_by_hand():
@@ -71,6 +85,46 @@ def test_lpr_and_wpr_by_hand():
     texts = [russian, f"{russian} today", f"{russian}\n{ENGLISH}", "Да", f"{russian}\nQ: {ENGLISH}"]
     row = ot.confusion_rates(pd.DataFrame({"answer": texts, "language": "ru"}), words=["today"]).iloc[0]
     assert row[["lpr", "wpr", "n", "n_lpr", "n_wpr"]].tolist() == [3 / 4, 2 / 3, 5, 4, 3]
+
+
+def test_a_pass_rate_of_no_lines_has_no_value():
+    rows = pd.DataFrame({"answer": ["Да", ENGLISH, "Ja", GERMAN, ENGLISH, "Ja"], "source": list("abcddc")})
+    rows = rows.assign(language=["ru", "ru", "fr", "de", "de", "de"])
+    rates = ot.confusion_rates(rows, words=[]).set_index("language")
+    assert rates["lpr"].to_dict() == pytest.approx({"ru": 0, "fr": np.nan, "de": 0.5, "all": 0.25}, nan_ok=True)
+    assert rates["wpr"].isna().all()
+    summary = ot.summarize(rows, metrics="lpr", average=True).set_index("language")
+    assert summary["value"].tolist() == pytest.approx([0, np.nan, 0.5, 1 / 3, 0.25], nan_ok=True)
+    assert summary["n"].tolist() == [1, 0, 2, 3, 3]
+
+
+def test_confusion_rates_keep_editions_apart_and_skip_unanswered_rows():
+    rows = pd.DataFrame({"answer": [GERMAN, ENGLISH, ""], "dtype": ["a", "b", "b"], "language": "de"})
+    rates = ot.confusion_rates(rows.assign(finish=["stop", "stop", "unanswered"])).query("language == 'de'")
+    assert rates[["dtype", "lpr", "n"]].to_numpy().tolist() == [["a", 1, 1], ["b", 0, 1]]
+
+
+def test_bleu_over_all_answers_is_that_of_one_corpus():
+    rows = ot.dataset("instructions", languages=["de", "fr", "en"], limit=10).rename(columns={"prompt": "reference"})
+    rows["answer"] = [text[: len(text) * (1 + i % 4) // 4] for i, text in enumerate(rows["reference"])]
+    corpus = (rows["answer"].tolist(), [rows["reference"].tolist()])
+    expected = [sacrebleu.corpus_bleu(*corpus).score, sacrebleu.corpus_chrf(*corpus).score]
+    assert values(rows, ["bleu", "chrf"], by=[]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("path", "printed"),
+    [
+        ("/home/ann/lid.bin", "lid.bin"),
+        ("C:\\Users\\ann\\lid.bin", "lid.bin"),
+        ("/home/ann/checkpoints/model.ckpt", "model.ckpt"),
+        ("cis-lmu/glotlid", "cis-lmu/glotlid"),
+    ],
+)
+def test_a_signature_holds_no_home_folder(path, printed):
+    rows = verdicts(a=[1, 0]).assign(detector=path, comet=0.5, comet_model=path, judge=1, judge_model=path)
+    signatures = ot.summarize(rows, metrics=["on_target", "comet", "judge"])["signature"]
+    assert [signature.partition(":")[2] for signature in signatures] == [printed] * 3
 
 
 def test_spbleu_is_never_substituted(tmp_path):
@@ -135,16 +189,6 @@ def test_the_paired_test_equals_the_sign_test_and_identical_systems_give_1():
     scored = verdicts(Vanilla=base, same=base, other=[1] * 9 + [0] * 2 + [1] * 19).sample(frac=1, random_state=0)
     p = ot.summarize(scored, metrics="on_target", baseline=ot.Vanilla(), resamples=20_000).set_index("method")["p"]
     assert p["same"] == 1 and p["other"] == pytest.approx(stats.binomtest(9, 11).pvalue, abs=0.006)
-
-
-def test_averages_are_unweighted_with_english_apart_and_models_are_not_pooled():
-    scored = pd.concat(
-        [verdicts(a=[1] * 9), verdicts(a=[0]).assign(language="de"), verdicts(a=[1]).assign(language="en")]
-    )
-    assert values(scored, "on_target", average=True) == [1, 0, 1, 0.5]
-    with pytest.warns(UserWarning, match="leave out 1 English"):
-        assert values(scored, "on_target", by="method") == [0.5]
-    assert len(values(pd.concat([scored.assign(model="x"), scored.assign(model=None)]), "on_target")) == 6
 
 
 def test_comet_keeps_rows_aligned(tmp_path):

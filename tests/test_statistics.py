@@ -84,6 +84,8 @@ def test_lpr_and_wpr_are_metrics_with_intervals_and_tests(data_dir):
         keys, var_name="metric", value_name="theirs"
     )
     both = summary.merge(expected)
-    assert len(both) == 16 and both["value"].tolist() == pytest.approx(both["theirs"].tolist(), abs=1e-3)
+    assert len(both) == 16 and both["value"].isna().tolist() == (both["n"] == 0).tolist()
+    both = both[both["n"] > 0]
+    assert len(both) == 15 and both["value"].tolist() == pytest.approx(both["theirs"].tolist(), abs=1e-3)
     llama = both.query("model != 'gpt-4-turbo' and metric == 'lpr'")
     assert (llama["p"] < 0.01).all() and (llama["high"] - llama["low"]).between(0.001, 0.2).all()

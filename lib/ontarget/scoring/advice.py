@@ -1,214 +1,283 @@
-"""Choose settings on dev, and say what the test results support."""
+"""`ot.choose` picks settings on dev, and `ot.recommend` says what the test results support."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from ontarget.columns import APART, EDITIONS, OVERALL, TITLES
 from ontarget.data.frames import golds
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.scoring.metrics import METRICS, SENSE, sign
-from ontarget.scoring.statistics import holm
-from ontarget.scoring.summary import SELECTS, summarize
+from ontarget.scoring.metrics import METRICS, sign
+from ontarget.scoring.statistics import LEVEL
+from ontarget.scoring.summary import summarize
 from ontarget.values import has_text
+
+# The metrics that tell a good answer from one that is merely in the right language, the most trusted first.
+SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_lc")
+NO_REMEDY = "Vanilla"
+LARGE_HARM = 0.1  # a rate that worsens by this much is named, significant or not
+
+
+def deciding_metric(rows: pd.DataFrame) -> str:
+    """Return the best measure of a good answer that these prompts or answers allow."""
+    cells = pd.DataFrame(rows).reindex(columns=["gold", "source_text", "reference", "judge"])
+    is_possible = {
+        "useful": any(map(golds, cells["gold"])),
+        "chrf": (cells["source_text"].map(has_text) & cells["reference"].map(has_text)).any(),
+        "judge": cells["judge"].notna().any(),
+    }
+    return _most_trusted([name for name in is_possible if is_possible[name]])
+
+
+def _most_trusted(metrics: Collection[str]) -> str:
+    return next((name for name in SENSE if name in metrics), "on_target")
 
 
 def choose(
     dev: pd.DataFrame, grids: Mapping[str, Iterable[Any]], *, metric: str | None = None, data_dir: str | None = None
 ) -> dict[str, Any]:
-    """The best method of each grid on the scored dev answers. Ties go to the first, so list the mildest first.
+    """Return the best method of each grid, over all the scored dev answers.
 
-    `metric` is by default `useful` where there is gold, `chrf` for translations with references, `judge` where there
-    are grades, and else `on_target`.
+    Ties go to the first, so list the mildest first. `metric` is by default `useful` where there is gold, `chrf` for
+    translations with references, `judge` where there are grades, and else `on_target`.
     """
+    check_columns(dev, ["method"], "choose")
     metric = metric or deciding_metric(dev)
-    summary = summarize(dev, metrics=metric, by="method", resamples=10, data_dir=data_dir)
-    values, chosen = sign(metric) * summary.set_index("method")["value"].round(9), {}
+    chosen = {}
     for name, grid in grids.items():
-        for method in (methods := list(grid)):
-            check_choice("method in the dev answers:", method.label, values.index)
-        if not (measured := [method for method in methods if pd.notna(values[method.label])]):
+        methods = {method.label: method for method in grid}
+        for label in methods:
+            check_choice("method in the dev answers:", label, dev["method"].unique())
+        answers = dev[dev["method"].isin(list(methods))]
+        summary = summarize(
+            answers, metrics=metric, by="method", pool=["task", "source_language"], resamples=10, data_dir=data_dir
+        )
+        _check_one_row_each(summary, "choose", "Pass the answers with one value of it.")
+        values = summary.set_index("method")["value"].reindex(list(methods))
+        if values.isna().all():
             raise InputError(f"No setting of {name} has a value of {metric!r} on dev. Choose by another metric.")
-        chosen[name] = max(measured, key=lambda method: values[method.label])
+        chosen[name] = methods[(sign(metric) * values).round(9).idxmax()]
     return chosen
 
 
-def deciding_metric(rows: pd.DataFrame) -> str:
-    """The best measure of a good answer that these prompts or answers allow."""
-    cells = pd.DataFrame(rows).reindex(columns=["gold", "source_text", "reference", "judge"])
-    if (cells["source_text"].map(has_text) & cells["reference"].map(has_text)).any():
-        return "chrf"
-    if any(map(golds, cells["gold"])):
-        return "useful"
-    return "judge" if cells["judge"].notna().any() else "on_target"
-
-
-NOTHING = "Vanilla"
-HARM = 0.1  # a rate that worsens by this much is named, significant or not
-_UNMEASURED = "Sense was not measured, so this goes by language alone, which wrong answers can win. "
+def _check_one_row_each(summary: pd.DataFrame, purpose: str, fix: str) -> None:
+    """Refuse a summary in which a method has several values of one metric."""
+    for column in summary.filter([*APART, "style", *EDITIONS, "training_seed", "language"]):
+        if summary.groupby(["metric", "method"])[column].nunique(dropna=False).max() > 1:
+            raise InputError(f"{purpose} needs one value for each method, but {column!r} splits them. {fix}")
+    if summary.duplicated(list(summary.filter(["baseline", "metric", "method"]))).any():
+        raise InputError(f"{purpose} needs one row for each method and metric. Summarize with by='method'.")
 
 
 def recommend(summary: pd.DataFrame, *, prompt: str, gain: str | None = None) -> str:
-    """Advice from a summary by `method`. `prompt` is the label of the plain language prompt.
+    """Return advice from a summary by `method`. `prompt` is the label of the plain language prompt.
 
     `gain` is by default `useful`, else `chrf`, else `judge`, else `on_target`. A remedy is recommended only if it beats
-    both the prompt and doing nothing (`Vanilla`), at p < 0.05 after Holm's correction, and never for its language if
-    it loses sense. For both tests, join two summaries with `pd.concat`, one with each of those as its baseline.
+    both the prompt and doing nothing (`Vanilla`) with `p_holm` under 0.05, and never for its language if it loses
+    sense. For both tests, join two summaries with `pd.concat`, one with each of those as its baseline.
     """
     results = _Results(summary, prompt, gain)
-    rivals, references = results.rivals, results.references
-    said = _use(results, results.winner, references) if results.winner else _none_wins(results, references)
-    if rivals and (loss := results.lost_sense(rivals[0])):
-        said += f" {rivals[0]} has {results.rate(rivals[0])}, but loses sense: {loss}."
-    return said if results.sense else _UNMEASURED + said
+    sentences = []
+    if not results.sense_metrics:
+        sentences.append("Sense was not measured, so this goes by language alone, which wrong answers can win.")
+    winner = results.winner()
+    if winner:
+        sentences += _advice_for(winner, results)
+    else:
+        sentences += _advice_without_winner(results)
+    if results.remedies:
+        leader = results.remedies[0]
+        loss = results.lost_sense(leader)
+        if loss:
+            sentences.append(f"{results.name(leader)} has {results.score(leader)}, but loses sense: {loss}.")
+    return " ".join(sentences)
 
 
 def favoured(summary: pd.DataFrame, *, prompt: str, gain: str | None = None) -> str:
-    """The method that `recommend` speaks for: its winner, else one that beats doing nothing, else the plainest."""
+    """Return the label that `recommend` favours: its winner, else one that beats doing nothing, else the plainest."""
     results = _Results(summary, prompt, gain)
-    return results.winner or [*results.helpful, results.plainest][0]
+    return results.winner() or results.better_than_nothing() or results.plainest
 
 
-def _use(results: "_Results", best: str, references: list[str]) -> str:
-    against = " and ".join(f"{results.rate(other)} for {_called(other)}" for other in references)
-    said = f"Use {best}: {results.rate(best)}, against {against}."
-    for other in references:
-        if other not in results.tests:
-            said += f" It was not tested against {_called(other)}, which is not a baseline of this summary."
-    costs = results.costs(best, references)
-    said += f" It costs: {'; '.join(costs)}." if costs else " No measured harm stands out."
-    if SELECTS in str(results.rows.loc[best].get("notes")):
-        said += " It selects by a detector, which flatters its on-target rate."
-    return f"{said} Read its answers before you rely on it."
+def _advice_for(winner: str, results: "_Results") -> list[str]:
+    against = " and ".join(
+        f"{results.score(other)} for {results.reference_name(other)}" for other in results.references
+    )
+    sentences = [f"Use {results.name(winner)}: {results.score(winner)}, against {against}."]
+    for other in results.references:
+        if other not in results.baselines:
+            sentences.append(
+                f"It was not tested against {results.reference_name(other)}, which is not a baseline of this summary."
+            )
+    costs = results.costs(winner)
+    sentences.append(f"It costs: {'; '.join(costs)}." if costs else "No measured harm stands out.")
+    if results.gains.loc[winner, "selects"]:
+        sentences.append("It selects by a detector, which flatters its on-target rate.")
+    return [*sentences, "Read its answers before you rely on it."]
 
 
-def _none_wins(results: "_Results", references: list[str]) -> str:
-    prompt, rivals, helpful = references[0], results.sound, results.helpful
-    size = f"(n = {results.rows.loc[prompt, 'n']})"
-    if helpful or len(references) == 1:
-        leader = prompt
-        said = f"None beats a plain language prompt: {prompt} has {results.rate(prompt)} {size}."
-        if helpful:
-            said += f" {helpful[0]} beats doing nothing, which has {results.rate(NOTHING)}."
+def _advice_without_winner(results: "_Results") -> list[str]:
+    prompt = results.prompt
+    helpful = results.better_than_nothing()
+    if helpful or len(results.references) == 1:
+        advised = prompt
+        opening = "None beats a plain language prompt"
     else:
-        leader = NOTHING
-        said = f"Do nothing: {NOTHING} has {results.rate(NOTHING)} {size}. No remedy is shown to beat it"
-        said += f", nor is the language prompt, with {results.rate(prompt)}."
-    if rivals and results.values[rivals[0]] > results.values[leader]:
-        said += f" {rivals[0]} is ahead, with {results.rate(rivals[0])}, but "
-        if leader in results.tests:
-            return said + f"by too little to tell (p = {results.tests[leader][rivals[0]]:.2f} before correction)."
-        return said + f"was not tested against {_called(leader)}."
-    return said
+        advised = NO_REMEDY
+        opening = "Do nothing"
+    n = results.gains.loc[advised, "n"]
+    sentences = [f"{opening}: {results.name(advised)} has {results.score(advised)} (n = {n})."]
+    if helpful:
+        sentences.append(f"{results.name(helpful)} beats doing nothing, which has {results.score(NO_REMEDY)}.")
+    elif advised != prompt:
+        sentences.append(f"No remedy is shown to beat it, nor is the language prompt, with {results.score(prompt)}.")
+
+    if results.sound_remedies and results.is_ahead(results.sound_remedies[0], advised):
+        leader = results.sound_remedies[0]
+        doubt = _why_no_winner(leader, results)
+        sentences.append(f"{results.name(leader)} is ahead, with {results.score(leader)}, but {doubt}.")
+    return sentences
 
 
-def _called(reference: str) -> str:
-    return "no remedy at all" if reference == NOTHING else reference
+def _why_no_winner(method: str, results: "_Results") -> str:
+    other = next(other for other in results.references if not results.beats(method, other))
+    name = results.reference_name(other)
+    if not results.is_ahead(method, other):
+        return f"not of {name}"
+    p_holm = results.p_holm(results.gain, method, other)
+    if pd.isna(p_holm):
+        return f"shares too few questions with {name} to be tested against it"
+    return f"by too little to tell from {name} (corrected p = {p_holm:.2f})"
 
 
 class _Results:
     """A summary by method, with one baseline or two."""
 
     def __init__(self, summary: pd.DataFrame, prompt: str, gain: str | None) -> None:
-        check_columns(summary, ["method", "metric", "value", "p"], "recommend")
+        check_columns(summary, ["method", "metric", "value", "p_holm", "baseline"], "recommend")
         check_choice("method", prompt, summary["method"].unique())
-        self.summary = summary[summary["value"].notna()].assign(baseline=_baselines(summary, prompt))
-        measured = list(self.summary["metric"].unique())
-        # Beside compare_methods' other harm sets, chrF is of requests to translate, and not of the prompts.
-        self.sense = [name for name in SENSE if name in measured and not (name == "chrf" and "english" in measured)]
-        self.gain = gain or [*self.sense, "on_target"][0]
+        if "language" in summary:
+            overall = summary[summary["language"] == OVERALL]
+            if set(overall["method"]) == set(summary["method"]):
+                summary = overall
+        _check_one_row_each(summary, "recommend", "Keep one value of it, or merge them with summarize's by= or pool=.")
+        self.rows = summary[summary["value"].notna()].copy()
+        for flag in ("selects", "partly_paired"):
+            self.rows[flag] = self.rows[flag].eq(True) if flag in self.rows else False
+
+        measured = list(self.rows["metric"].unique())
+        self.sense_metrics = [name for name in SENSE if name in measured]
+        if "english" in measured and "chrf" in measured:  # compare_methods' harm sets: chrF is not of the main prompts
+            self.sense_metrics.remove("chrf")
+        self.gain = gain or _most_trusted(self.sense_metrics)
         check_choice("gain (a metric of the summary)", self.gain, measured)
-        gains = self.summary[self.summary["metric"] == self.gain]
-        if gains.duplicated(["baseline", "method"]).any():
-            raise InputError("recommend needs one row for each method and metric. Summarize with by='method'.")
-        self.rows = gains.drop_duplicates("method").set_index("method")
-        check_choice(f"method with a value of {self.gain}:", prompt, self.rows.index)
-        self.values = sign(self.gain) * self.rows["value"]
-        self.ranked = list(self.values.sort_values(ascending=False, kind="stable").index)
-        self.plainest = NOTHING if NOTHING in self.values else prompt
-        self.tests = {
-            baseline: rows.set_index("method")["p"].drop(baseline, errors="ignore").fillna(1.0)
-            for baseline, rows in gains.groupby("baseline")
-            if baseline in (prompt, NOTHING)
-        }
-        if not self.tests:
+        gain_rows = self.rows[self.rows["metric"] == self.gain]
+        self.gains = gain_rows.drop_duplicates("method").set_index("method")
+        check_choice(f"method with a value of {self.gain}:", prompt, self.gains.index)
+
+        self.prompt = prompt
+        self.plainest = NO_REMEDY if NO_REMEDY in self.gains.index else prompt
+        self.references = list(dict.fromkeys([prompt, self.plainest]))  # what a remedy must beat
+        self.baselines = set(gain_rows["baseline"]) & set(self.references)
+        if not self.baselines:
             raise InputError(
-                f"The summary has no tests against {prompt!r} or {NOTHING!r}. Make it with baseline={prompt!r}."
+                f"The summary has no tests against {prompt!r} or {NO_REMEDY!r}. Make it with baseline={prompt!r}."
             )
-        self.references = [prompt, NOTHING] if NOTHING in self.values and prompt != NOTHING else [prompt]
-        self.rivals = [method for method in self.ranked if method not in self.references]
-        self.sound = [method for method in self.rivals if not self.lost_sense(method)]
+        ranked = (sign(self.gain) * self.gains["value"]).sort_values(ascending=False, kind="stable").index
+        self.remedies = [method for method in ranked if method not in self.references]  # the best first
+        self.sound_remedies = [method for method in self.remedies if not self.lost_sense(method)]
 
-    @property
     def winner(self) -> str | None:
-        return next((m for m in self.sound if all(self.beats(m, other) for other in self.references)), None)
-
-    @property
-    def helpful(self) -> list[str]:
-        """Those that beat doing nothing, with the language prompt first."""
-        if NOTHING not in self.references[1:]:
-            return []
-        candidates = [method for method in (self.references[0], *self.sound) if not self.lost_sense(method)]
-        return [m for m in candidates if self.is_tested(m, NOTHING) and self.beats(m, NOTHING)]
-
-    def is_tested(self, method: str, other: str) -> bool:
-        return method in self.tests or other in self.tests
-
-    def beats(self, method: str, other: str) -> bool:
-        """Whether it is ahead, and significantly so if the two were tested."""
-        if self.values[method] <= self.values[other]:
-            return False
-        if other in self.tests:
-            return holm(self.tests[other])[method] < 0.05
-        return method not in self.tests or holm(self.tests[method])[other] < 0.05
-
-    def rate(self, method: str) -> str:
-        value, low, high = self.rows.loc[method, ["value", "low", "high"]]
-        if self.gain in METRICS and METRICS[self.gain].rate:
-            title = METRICS[self.gain].title
-            return f"{value:.0%} {title if title.isupper() else title.lower()} [{low:.0%}, {high:.0%}]"
-        return f"{_heading(self.gain)} {value:.1f} [{low:.1f}, {high:.1f}]"
-
-    def lost_sense(self, method: str) -> str | None:
-        """Where the gain is one of language, any measure of sense on which the method is behind."""
-        if self.gain in SENSE:
-            return None
-        for name in self.sense:
-            if pair := self._behind(name, method, self.plainest):
-                return _loss(name, *pair)
+        for method in self.sound_remedies:
+            if all(self.beats(method, other) for other in self.references):
+                return method
         return None
 
-    def costs(self, method: str, references: list[str]) -> list[str]:
-        found = []
-        for name, rows in self.summary[self.summary["metric"] != self.gain].groupby("metric", sort=False):
-            for other in references:
-                if pair := self._behind(name, method, other):
-                    is_sure = (rows.loc[(rows["method"] == method) & (rows["baseline"] == other), "p"] < 0.05).any()
-                    is_large = name in METRICS and METRICS[name].rate and abs(pair[0] - pair[1]) >= HARM
-                    if is_sure or is_large:
-                        found.append(_loss(name, *pair))
-                        break
-        return found
-
-    def _behind(self, name: str, method: str, other: str) -> tuple[float, float] | None:
-        """The two values of a metric, if the method's is the worse."""
-        values = self.summary[self.summary["metric"] == name].groupby("method")["value"].first()
-        if name in METRICS and METRICS[name].higher_is_better is None or not {method, other} <= set(values.index):
+    def better_than_nothing(self) -> str | None:
+        """Return the language prompt if a test shows that it beats doing nothing, else the best remedy that does."""
+        if len(self.references) == 1:
             return None
-        return (values[method], values[other]) if sign(name) * (values[method] - values[other]) < -1e-9 else None
+        for method in (self.prompt, *self.sound_remedies):
+            if self.is_tested(method, NO_REMEDY) and self.beats(method, NO_REMEDY) and not self.lost_sense(method):
+                return method
+        return None
+
+    def is_ahead(self, method: str, other: str) -> bool:
+        return sign(self.gain) * (self.gains.loc[method, "value"] - self.gains.loc[other, "value"]) > 0
+
+    def is_tested(self, method: str, other: str) -> bool:
+        return method in self.baselines or other in self.baselines
+
+    def beats(self, method: str, other: str) -> bool:
+        """Return whether the method is ahead, and significantly so if either of the two is a baseline."""
+        if not self.is_ahead(method, other):
+            return False
+        return not self.is_tested(method, other) or self.p_holm(self.gain, method, other) < LEVEL
+
+    def p_holm(self, metric: str, method: str, other: str) -> float:
+        """Return the corrected p between two methods, or NaN where no test speaks for their values."""
+        if other not in self.baselines:
+            method, other = other, method
+        tests = self.rows[(self.rows["metric"] == metric) & ~self.rows["partly_paired"]]
+        return tests.loc[(tests["method"] == method) & (tests["baseline"] == other), "p_holm"].astype(float).max()
+
+    def lost_sense(self, method: str) -> str | None:
+        """Where the gain is one of language, describe the first measure of sense on which the method is behind."""
+        if self.gain not in SENSE:
+            for metric in self.sense_metrics:
+                if self._shortfall(metric, method, self.plainest) > 0:
+                    return self._comparison(metric, method, self.plainest)
+        return None
+
+    def costs(self, method: str) -> list[str]:
+        """Describe each other metric on which the method is significantly or far behind the prompt or no remedy."""
+        costs = []
+        for metric in self.rows["metric"].unique():
+            for other in self.references:
+                shortfall = self._shortfall(metric, method, other)
+                is_large = _is_rate(metric) and shortfall >= LARGE_HARM
+                if shortfall > 0 and (is_large or self.p_holm(metric, method, other) < LEVEL):
+                    costs.append(self._comparison(metric, method, other))
+                    break
+        return costs
+
+    def _values(self, metric: str) -> pd.Series:
+        return self.rows[self.rows["metric"] == metric].groupby("method")["value"].first()
+
+    def _shortfall(self, metric: str, method: str, other: str) -> float:
+        """Return by how much the method is worse than the other. It is 0 where they cannot be ranked."""
+        values = self._values(metric)
+        if method not in values or other not in values:
+            return 0.0
+        if metric in METRICS and METRICS[metric].higher_is_better is None:
+            return 0.0
+        return round(sign(metric) * (values[other] - values[method]), 9)
+
+    def _comparison(self, metric: str, method: str, other: str) -> str:
+        values = self._values(metric) * (100 if _is_rate(metric) else 1)
+        return f"{_heading(metric)} {values[method]:.1f} against {values[other]:.1f}"
+
+    def score(self, method: str) -> str:
+        """Return the method's gain with its interval, such as `92% useful [82%, 97%]`."""
+        value, low, high = self.gains.loc[method, ["value", "low", "high"]]
+        if not _is_rate(self.gain):
+            return f"{_heading(self.gain)} {value:.1f} [{low:.1f}, {high:.1f}]"
+        title = METRICS[self.gain].title
+        return f"{value:.0%} {title if title.isupper() else title.lower()} [{low:.0%}, {high:.0%}]"
+
+    def name(self, method: str) -> str:
+        """Return the method's title, unless the user gave its rows another name."""
+        label, title = self.gains.loc[method].reindex(TITLES)
+        return title if has_text(title) and has_text(label) and label == method else method
+
+    def reference_name(self, method: str) -> str:
+        return "no remedy at all" if method == NO_REMEDY else self.name(method)
 
 
-def _baselines(summary: pd.DataFrame, prompt: str) -> pd.Series | str | None:
-    """A summary that does not name its baseline has the prompt's, if that did not differ from it."""
-    if "baseline" in summary:
-        return summary["baseline"]
-    return None if (summary.loc[summary["method"] == prompt, "p"] < 1).any() else prompt
+def _is_rate(metric: str) -> bool:
+    return metric in METRICS and METRICS[metric].rate
 
 
-def _heading(name: str) -> str:
-    return METRICS[name].heading if name in METRICS else name
-
-
-def _loss(name: str, ours: float, theirs: float) -> str:
-    scale = 100 if name in METRICS and METRICS[name].rate else 1
-    return f"{_heading(name)} {scale * ours:.1f} against {scale * theirs:.1f}"
+def _heading(metric: str) -> str:
+    return METRICS[metric].heading if metric in METRICS else metric

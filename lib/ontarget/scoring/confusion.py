@@ -9,80 +9,107 @@ from pathlib import Path
 
 import pandas as pd
 
+from ontarget.columns import OVERALL, is_answered
 from ontarget.data import downloads
-from ontarget.data.downloads import source
 from ontarget.data.frames import tidy_answers
 from ontarget.data.text import read_lines
 from ontarget.errors import import_extra
+from ontarget.scoring.groups import choose_keys
 from ontarget.verdicts.detectors import BUILT_IN, get_detector, label_variety
 
-WORD_LEVEL = ("ar", "hi", "ja", "ko", "ru", "zh")
 Words = str | Path | Iterable[str] | None
+WORD_LEVEL = ("ar", "hi", "ja", "ko", "ru", "zh")  # the languages that have a word pass rate
 _PUNCTUATION = str.maketrans("—", " ", string.punctuation + "،")
+_MIN_TOKENS = 5  # a shorter line is not judged
+_MIN_CONFIDENCE = 0.3
 
 
 def confusion_rates(answers: pd.DataFrame, *, words: Words = None, data_dir: str | Path | None = None) -> pd.DataFrame:
-    """`lpr` and `wpr` for each task and language, and for `all`: means over data sets (`source`), then languages.
+    """Return `lpr` and `wpr` by task and language, as the benchmark does: the mean over its data sets (`source`).
 
-    `words` is the English word list, or its file; by default the benchmark's. As in the benchmark, an empty denominator
-    gives 1, so read the counts: `n` answers, `n_lpr` with a line long enough to judge, `n_wpr` whose lines all pass.
+    The language `all` is the benchmark's mean over languages. `words` is the English word list, or its file; by
+    default the benchmark's. `n` counts the answers, `n_lpr` those with a line long enough to judge, and `n_wpr` those
+    whose lines all pass. A rate of no answers has no value, and is left out of the means.
     """
-    frame = tidy_answers(answers)
-    checks = check(frame, words, data_dir)
-    frame = frame.assign(task=frame.get("task", "all"), source=frame.get("source", "all"), n=1)
-    frame[["n_lpr", "n_wpr", "clean"]] = checks
-    keys, counts = [column for column in ("model", "method") if column in frame] + ["task"], ["n", "n_lpr", "n_wpr"]
-    sets = frame.groupby([*keys, "language", "source"], dropna=False, as_index=False)[[*counts, "clean"]].sum()
-    sets["lpr"] = (sets["n_wpr"] / sets["n_lpr"]).fillna(1.0)
-    sets["wpr"] = (sets["clean"] / sets["n_wpr"]).fillna(1.0).where(sets["language"].isin(WORD_LEVEL))
-    how = {"lpr": "mean", "wpr": "mean"} | dict.fromkeys(counts, "sum")
-    languages = sets.groupby([*keys, "language"], dropna=False, as_index=False).agg(how)
-    overall = languages.groupby(keys, dropna=False, as_index=False).agg(how).assign(language="all")
-    return pd.concat([languages, overall]).sort_values(keys, kind="stable").reset_index(drop=True)
+    frame = tidy_answers(answers).reset_index(drop=True)
+    frame = frame.assign(task=frame.get("task", OVERALL), source=frame.get("source", OVERALL))
+    asked = list(frame.filter(["model", "method", "task"]))
+    keys = choose_keys(frame, asked, pool=["detector", "rules_version"], average=False)
+
+    checks = check(frame, words, data_dir)  # an unanswered row is empty, so it has no lines
+    frame = frame.assign(
+        n=is_answered(frame), n_lpr=checks["has_lines"], n_wpr=checks["lines_pass"], n_clean=checks["words_pass"]
+    )
+    by_source = frame.groupby([*keys, "language", "source"], dropna=False, as_index=False)
+    sources = by_source[["n", "n_lpr", "n_wpr", "n_clean"]].sum()
+    sources["lpr"] = sources["n_wpr"] / sources["n_lpr"]
+    sources["wpr"] = (sources["n_clean"] / sources["n_wpr"]).where(sources["language"].isin(WORD_LEVEL))
+
+    how = {"lpr": "mean", "wpr": "mean", "n": "sum", "n_lpr": "sum", "n_wpr": "sum"}
+    by_language = sources.groupby([*keys, "language"], dropna=False, as_index=False).agg(how)
+    overall = by_language.groupby(keys, dropna=False, as_index=False).agg(how).assign(language=OVERALL)
+    return pd.concat([by_language, overall]).sort_values(keys, kind="stable").reset_index(drop=True)
 
 
-def check(answers: pd.DataFrame, words: Words, data_dir: str | Path | None) -> list[tuple[int, int, int]]:
-    """For each answer: whether it counts, whether its lines all pass, and whether it then has no English word."""
-    get_detector("fasttext", answers["language"])
-    if words is None and answers["language"].isin(WORD_LEVEL).any():
-        path = downloads.fetch(source("lcb/words"), data_dir).resolve()
-        english = _benchmark_english(path, path.stat().st_mtime_ns)
+def check(answers: pd.DataFrame, words: Words, data_dir: str | Path | None) -> pd.DataFrame:
+    """Return, for each answer, whether it `has_lines` to judge, its `lines_pass`, and then its `words_pass` too."""
+    get_detector("fasttext", answers["language"])  # refuses a language that fastText lacks
+    if words is not None:
+        english = _english_words(words)
+    elif answers["language"].isin(WORD_LEVEL).any():
+        path = downloads.fetch(downloads.source("lcb/words"), data_dir).resolve()
+        english = _benchmark_words(path, path.stat().st_mtime_ns)
     else:
-        english = _english([] if words is None else words)
-    lines = map(_lines, answers["answer"], answers["language"])
-    return [(int(counts), int(passes), int(passes and english.isdisjoint(tokens))) for counts, passes, tokens in lines]
+        english = set()
+
+    checks = []
+    for answer, language in zip(answers["answer"], answers["language"]):
+        has_lines, lines_pass, tokens = _check_lines(answer, language)
+        checks.append((has_lines, lines_pass, lines_pass and english.isdisjoint(tokens)))
+    return pd.DataFrame(checks, index=answers.index, columns=["has_lines", "lines_pass", "words_pass"])
 
 
-def _english(words: str | Path | Iterable[str]) -> set[str]:
-    listed = read_lines(words) if isinstance(words, str | Path) else words
-    return {word for word in map(str.strip, listed) if word.islower() and len(word) > 3}
+def _english_words(words: str | Path | Iterable[str]) -> set[str]:
+    if isinstance(words, str | Path):
+        words = read_lines(words)
+    return {word for word in map(str.strip, words) if word.islower() and len(word) > 3}
 
 
-@lru_cache(1)  # a summary asks again for each system, language and data set
-def _benchmark_english(path: Path, _changed: int) -> set[str]:
-    return _english(path)
+@lru_cache(1)  # a summary asks again for each system and language
+def _benchmark_words(path: Path, _modified: int) -> set[str]:
+    return _english_words(path)
 
 
-@lru_cache(2**14)  # a summary meets each answer again in its average, and in the other rate
-def _lines(answer: str, language: str) -> tuple[bool, bool, tuple[str, ...]]:
-    """Whether any line is long enough, whether all such lines pass, and their lower-case tokens if WPR needs them."""
-    text = answer.encode(errors="replace").decode().split("\nQ:")[0].strip().translate(_PUNCTUATION)
-    lines = [(line, tokens) for line in text.split("\n") if len(tokens := _tokeniser(language)(line)) >= 5]
-    passes = bool(lines) and all(_passes(line, language) for line, _ in lines)
-    tokens = [token.strip() for _, tokens in lines for token in tokens] if language in WORD_LEVEL else []
-    return bool(lines), passes, tuple(filter(str.islower, tokens))
+@lru_cache(2**14)  # a summary meets each answer in both rates
+def _check_lines(answer: str, language: str) -> tuple[bool, bool, tuple[str, ...]]:
+    """Return whether any line is long enough, whether all such lines pass, and the tokens that WPR looks up."""
+    text = answer.encode(errors="replace").decode()  # fastText refuses lone surrogates
+    text = text.split("\nQ:")[0].strip().translate(_PUNCTUATION)
+    lines = []
+    tokens = []
+    for line in text.split("\n"):
+        line_tokens = _tokeniser(language)(line)
+        if len(line_tokens) >= _MIN_TOKENS:
+            lines.append(line)
+            tokens += line_tokens
+    if not lines:
+        return False, False, ()
+    lines_pass = all(_line_passes(line, language) for line in lines)
+    if language not in WORD_LEVEL:
+        return True, lines_pass, ()
+    return True, lines_pass, tuple(token.strip() for token in tokens if token.islower())
 
 
-def _passes(line: str, language: str) -> bool:
-    """By fastText's raw label, without the care that verdicts take over scripts and dialects."""
-    labels, scores = BUILT_IN["fasttext"]().model.predict(line)
-    return label_variety(labels[0]) == language and scores[0] > 0.3
+def _line_passes(line: str, language: str) -> bool:
+    """Judge a line by fastText's raw label, without the care that verdicts take over scripts and dialects."""
+    labels, confidences = BUILT_IN["fasttext"]().model.predict(line)
+    return label_variety(labels[0]) == language and confidences[0] > _MIN_CONFIDENCE
 
 
 @cache
 def _tokeniser(language: str) -> Callable[[str], list[str]]:
     if language == "zh":
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # jieba uses deprecated modules
             jieba = import_extra("jieba", "lcb")
         jieba.setLogLevel(logging.WARNING)
         return jieba.lcut

@@ -1,9 +1,15 @@
-"""Every metric as statistics for each row and a function of their sums, so that one bootstrap serves them all."""
+"""Every metric, as counts for each answer and a formula over their sums, so that one bootstrap serves them all.
+
+To add a metric, add a line to `METRICS`. Most are the mean of one value for each answer:
+
+    "question_mark": mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?")),
+"""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -11,9 +17,7 @@ import pandas as pd
 from sacrebleu.metrics import BLEU, CHRF
 
 from ontarget import languages
-from ontarget.columns import VERDICTS
 from ontarget.data import downloads
-from ontarget.data.downloads import source
 from ontarget.errors import InputError
 from ontarget.reasoning import split_reasoning
 from ontarget.scoring import confusion, sense
@@ -22,9 +26,11 @@ from ontarget.values import has_text
 from ontarget.verdicts.detectors import BUILT_IN, FUNCTION
 from ontarget.verdicts.score import score
 
-_TOKENISERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
-_UNSPACED = {"Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Hani"}
+DataDir = str | Path | None
 SPM_FILE = "spm/sacrebleu_tokenizer_spm.model"
+_TOKENISERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_UNSPACED_SCRIPTS = {"Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Hani"}
+_VERDICT_COLUMNS = {"detected", "verdict", "detector"}
 
 
 def _ratio(sums: np.ndarray) -> np.ndarray:
@@ -32,242 +38,340 @@ def _ratio(sums: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Statistics:
-    rows: np.ndarray  # [rows, k]; a row that does not count is NaN
-    value: Callable[[np.ndarray], np.ndarray] = _ratio  # [samples, k] of sums -> [samples]
+class Counts:
+    """What a metric counts in the answers of one language."""
+
+    table: np.ndarray  # [answers, k], by default a numerator and a denominator; NaN where the metric does not apply
+    formula: Callable[[np.ndarray], np.ndarray] = _ratio  # [draws, k] of sums -> [draws]
     signature: str = ""
-    counted: np.ndarray | None = None  # which rows make `n`, if not all that are given
-    lost: bool = False  # the rows have a value, but it is not known; nor then is a mean over languages
+    note: str = ""  # what a reader must know of the value
+    in_n: np.ndarray | bool = True  # which answers count in `n`, of those to which the metric applies
+    is_lost: bool = False  # the value exists but is unknown, and so is any value over several languages
+
+    @property
+    def is_known(self) -> np.ndarray:
+        return ~np.isnan(self.table).any(axis=1)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.is_known & self.in_n
 
 
 @dataclass(frozen=True)
 class Metric:
     title: str
-    needs: tuple[str, ...]
-    statistics: Callable[[pd.DataFrame, Any], Statistics]  # of one language's rows, and the data folder
+    needs: Sequence[str]  # columns
+    count: Callable[[pd.DataFrame, DataDir], Counts]  # takes the answers of one language
     rate: bool = True  # a fraction, shown as a percentage
     higher_is_better: bool | None = True
     stratum: str | None = None  # a column whose values weigh the same within a language
-    caveat: Callable[[pd.DataFrame], str | None] | None = None  # what a reader must know of a group's value
+    overall_note: str = ""  # what "over all answers" means, if that needs saying
 
     @property
     def rests_on_verdicts(self) -> bool:
-        return bool({"detected", "verdict", "detector"} & set(self.needs))
+        return not _VERDICT_COLUMNS.isdisjoint(self.needs)
 
     @property
     def heading(self) -> str:
         return f"{self.title} (%)" if self.rate else self.title
 
 
-def _mean(values: Any, signature: str = "") -> Statistics:
-    values = np.asarray(pd.to_numeric(pd.Series(list(values), dtype=object)), dtype=float)
-    return Statistics(np.stack([values, np.ones(len(values))], axis=1), signature=signature)
+def mean_of(title: str, needs: Sequence[str], values: Callable[[pd.DataFrame], Iterable], **options: Any) -> Metric:
+    """Return the metric that is the mean of `values(rows)`. An answer whose value is missing is left out."""
+
+    def count(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+        if _VERDICT_COLUMNS.isdisjoint(needs):
+            signed = {f"{column}_model": f"{column}_model" for column in needs}  # such as comet_model
+        else:
+            signed = {"detector": "detector", "rules": "rules_version"}
+        return _mean(values(rows), _signature(rows, signed))
+
+    return Metric(title, needs, count, **options)
 
 
-def _each(title: str, needs: str, values: Callable[[pd.DataFrame], Any], **kind: Any) -> Metric:
-    """The mean of a value for each row."""
-
-    def statistics(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
-        if not metric.rests_on_verdicts:
-            return _mean(values(rows), _signature(rows, **{f"{needs}_model": f"{needs}_model"}))
-        return _mean(values(rows), _signature(rows, detector="detector", rules="rules_version"))
-
-    metric = Metric(title, tuple(needs.split()), statistics, **kind)
-    return metric
+def _mean(values: Iterable, signature: str = "") -> Counts:
+    numbers = np.asarray(pd.to_numeric(pd.Series(list(values), dtype=object)), dtype=float)
+    return Counts(np.stack([numbers, np.ones(len(numbers))], axis=1), signature=signature)
 
 
-def _signature(rows: pd.DataFrame, **columns: str) -> str:
-    """Such as `detector:auto|rules:2`, from those of the columns that the rows have."""
-    parts = []
+def _not_applicable(rows: pd.DataFrame) -> Counts:
+    return Counts(np.full((len(rows), 2), np.nan))
+
+
+def _signature(rows: pd.DataFrame, columns: dict[str, str]) -> str:
+    """Return a text such as `detector:auto|rules:2`, from those of the columns that the rows have."""
+    fields = []
     for name, column in columns.items():
-        if column in rows and len(values := rows[column].dropna().unique()):
-            parts.append(f"{name}:{'+'.join(f'{v:g}' if isinstance(v, float) else str(v) for v in values)}")
-    return "|".join(parts)
+        if column in rows and rows[column].notna().any():
+            fields.append(f"{name}:{'+'.join(map(_printable, rows[column].dropna().unique()))}")
+    return "|".join(fields)
+
+
+def _printable(value: Any) -> str:
+    """Return a value for a signature. A signature goes into papers, so it never holds the folders of a full path."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    text = str(value)
+    path = PureWindowsPath(text)  # it reads both kinds of slash
+    if not path.anchor and not text.startswith(("~", "..")):
+        return text
+    return path.name
+
+
+# Language
+
+
+def _has_verdict(verdict: str, rows: pd.DataFrame) -> pd.Series:
+    return rows["verdict"] == verdict
+
+
+def _verdict_rate(title: str, verdict: str) -> Metric:
+    return mean_of(title, ["verdict"], partial(_has_verdict, verdict), higher_is_better=verdict == "ok")
+
+
+def _is_detected_as_wanted(rows: pd.DataFrame) -> pd.Series:
+    return rows["detected"] == rows["language"]
+
+
+def _is_echo(rows: pd.DataFrame) -> pd.Series:
+    """Return whether each answer is an echo. It is missing where there was no prompt to compare with."""
+    is_echo = _has_verdict("echo", rows)
+    prompts = rows.filter(["prompt", "source_text"])
+    if prompts.columns.empty:  # they may have been dropped after scoring, which an echo would prove
+        return is_echo.where([is_echo.any()] * len(rows))
+    return is_echo.where(prompts.map(has_text).any(axis=1))
+
+
+def _lcr_by_langdetect(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+    """Count a second opinion, for methods that select by the scoring detector."""
+    detector = BUILT_IN["langdetect"]()
+    language = rows["language"].iloc[0]
+    variety = languages.of_rows(rows[:1])[0]
+    if not detector.knows(variety):
+        note = f"langdetect cannot tell {variety}, which is left out of its LCR."
+        return replace(_not_applicable(rows), note=note)
+    detected = [detector.raw_language(split_reasoning(answer)[0]) for answer in rows["answer"]]
+    return _mean([tag == language for tag in detected], "detector:langdetect")
+
+
+def _is_reference_detected(rows: pd.DataFrame) -> np.ndarray:
+    """Return whether the detector finds the wanted language in each reference."""
+    detector = rows["detector"].iloc[0]
+    if detector.startswith(FUNCTION):  # only its name was kept
+        return np.full(len(rows), np.nan)
+    references = rows.filter(["language", "script"]).assign(answer=rows["reference"])
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # scoring the answers has warned already
+        references = score(references, detector=detector)
+    return np.where(_has_reference(rows), _is_detected_as_wanted(references), np.nan)
+
+
+def _line_pass_rate(rows: pd.DataFrame, data_dir: DataDir) -> Counts:
+    checks = confusion.check(rows, [], data_dir)
+    return _pass_rate(checks["lines_pass"], checks["has_lines"])
+
+
+def _word_pass_rate(rows: pd.DataFrame, data_dir: DataDir) -> Counts:
+    if rows["language"].iloc[0] not in confusion.WORD_LEVEL:
+        return _not_applicable(rows)
+    checks = confusion.check(rows, None, data_dir)
+    return _pass_rate(checks["words_pass"], checks["lines_pass"])
+
+
+def _pass_rate(passes: pd.Series, is_judged: pd.Series) -> Counts:
+    table = np.stack([passes, is_judged], axis=1).astype(float)
+    return Counts(table, signature="lcb|detector:fasttext", in_n=is_judged.to_numpy(bool))
+
+
+def _benchmark_metric(title: str, count: Callable[[pd.DataFrame, DataDir], Counts]) -> Metric:
+    note = "The benchmark's own LPR and WPR are means over its data sets, and then over languages."
+    return Metric(title, ["answer"], count, stratum="source", overall_note=note)
+
+
+# Translation
 
 
 def _has_reference(rows: pd.DataFrame) -> np.ndarray:
     return rows["reference"].map(has_text).to_numpy(bool)
 
 
-def spm_tokeniser(data_dir: Any = None) -> Callable[[str], str]:
-    """FLORES-101's SentencePiece model. sacrebleu's own download has no time-out and trusts any file it finds."""
+def spm_tokeniser(data_dir: DataDir = None) -> Callable[[str], str]:
+    """Load FLORES-101's SentencePiece model. sacrebleu's own download has no time-out and trusts any file it finds."""
     import sentencepiece
 
     try:
-        path = downloads.fetch(source(SPM_FILE), data_dir)
+        path = downloads.fetch(downloads.source(SPM_FILE), data_dir)
     except InputError as error:
         raise InputError(f"spBLEU needs FLORES-101's SentencePiece model. {error}") from error
     try:
         model = sentencepiece.SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"spBLEU cannot read {path} as a SentencePiece model. Delete it and fetch it again."
-        ) from error
-    if model.get_piece_size() < 250_000:
-        raise InputError(
-            f"spBLEU needs FLORES-101's model of 256,000 pieces; {path} has {model.get_piece_size()}. Replace it."
-        )
+        message = f"spBLEU cannot read {path} as a SentencePiece model. Delete it and fetch it again."
+        raise InputError(message) from error
+    pieces = model.get_piece_size()
+    if pieces < 250_000:
+        raise InputError(f"spBLEU needs FLORES-101's model of 256,000 pieces; {path} has {pieces}. Replace it.")
     return lambda line: " ".join(model.encode(line, out_type=str))
 
 
-def _overlap(kind: str, rows: pd.DataFrame, data_dir: Any) -> Statistics:
+def _bleu(rows: pd.DataFrame, _data_dir: DataDir, *, lowercase: bool = False) -> Counts:
     language = rows["language"].iloc[0]
-    metric: Any = CHRF()
-    if kind == "spbleu":
-        metric = BLEU(tokenize="none")
-        metric.tokenizer, metric.tokenizer_signature = spm_tokeniser(data_dir), "flores101"
-    elif kind != "chrf":
-        usual = "char" if _UNSPACED & set(languages.scripts(language)) else "13a"
-        metric = BLEU(tokenize=_TOKENISERS.get(language, usual), lowercase=kind == "bleu_lc", force=True)
-    known = _has_reference(rows)
-    if not known.any():
-        return _mean([np.nan] * len(rows))
-    answers, references = (
-        [t.encode(errors="replace").decode() for t in rows[c][known]] for c in ("answer", "reference")
-    )
-    counted = np.array(metric._extract_corpus_statistics(answers, [references]), dtype=float)
-    table = np.full((len(rows), counted.shape[1]), np.nan)
-    table[known] = counted
-
-    def value(sums: np.ndarray) -> np.ndarray:
-        return np.array([metric._compute_score_from_stats(s).score if any(s) else np.nan for s in sums.tolist()])
-
-    return Statistics(table, value, str(metric.get_signature()))
+    if language in _TOKENISERS:
+        tokeniser = _TOKENISERS[language]
+    elif _UNSPACED_SCRIPTS.intersection(languages.scripts(language)):
+        tokeniser = "char"
+    else:
+        tokeniser = "13a"
+    return _count_ngrams(BLEU(tokenize=tokeniser, lowercase=lowercase, force=True), rows)
 
 
-def _ceiling(rows: pd.DataFrame) -> np.ndarray:
-    """Whether the detector finds the wanted language in the reference. A function is no longer at hand to ask."""
-    detector = rows["detector"].iloc[0]
-    if detector.startswith(FUNCTION):
-        return np.full(len(rows), np.nan)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # scoring the answers has warned already
-        references = score(rows.filter(["language", "script"]).assign(answer=rows["reference"]), detector=detector)
-    return np.where(_has_reference(rows), references["detected"] == references["language"], np.nan)
+def _spbleu(rows: pd.DataFrame, data_dir: DataDir) -> Counts:
+    bleu: Any = BLEU(tokenize="none")
+    bleu.tokenizer = spm_tokeniser(data_dir)
+    bleu.tokenizer_signature = "flores101"
+    return _count_ngrams(bleu, rows)
 
 
-def _by_langdetect(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
-    """A second opinion, for methods that select by the scoring detector. It has none on a language that it lacks."""
-    detector = BUILT_IN["langdetect"]()
-    found = [
-        detector.raw_language(split_reasoning(answer)[0]) == tag if detector.knows(variety) else np.nan
-        for answer, tag, variety in zip(rows["answer"], rows["language"], languages.of_rows(rows))
-    ]
-    return _mean(found, "detector:langdetect")
+def _chrf(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+    return _count_ngrams(CHRF(), rows)
 
 
-def failed(rows: pd.DataFrame) -> pd.Series:
+def _count_ngrams(scorer: BLEU | CHRF, rows: pd.DataFrame) -> Counts:
+    has_reference = _has_reference(rows)
+    if not has_reference.any():
+        return _not_applicable(rows)
+    # MeCab and SentencePiece refuse lone surrogates.
+    answers = [text.encode(errors="replace").decode() for text in rows["answer"][has_reference]]
+    references = [text.encode(errors="replace").decode() for text in rows["reference"][has_reference]]
+    ngrams = np.array(scorer._extract_corpus_statistics(answers, [references]), dtype=float)
+    table = np.full((len(rows), ngrams.shape[1]), np.nan)
+    table[has_reference] = ngrams
+
+    def formula(sums: np.ndarray) -> np.ndarray:
+        return np.array([scorer._compute_score_from_stats(row).score if any(row) else np.nan for row in sums.tolist()])
+
+    return Counts(table, formula, str(scorer.get_signature()))
+
+
+def _corpus_metric(title: str, count: Callable[[pd.DataFrame, DataDir], Counts]) -> Metric:
+    note = "BLEU and chrF over all answers take the languages as one corpus, each with its own tokeniser."
+    return Metric(title, ["answer", "reference"], count, rate=False, overall_note=note)
+
+
+def _is_untranslated(rows: pd.DataFrame) -> pd.Series:
     return (rows["verdict"] == "empty") | (rows["detected"] == rows["source_language"])
 
 
-def _missing_entities(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
-    counts = rows[["entities_missing", "entities"]].to_numpy(float)
-    return Statistics(np.where(counts[:, 1:] > 0, counts, np.nan))
+def _fails_to_translate(rows: pd.DataFrame) -> pd.Series:
+    return _is_untranslated(rows).where(rows["source_language"].notna())
 
 
-def _ungraded(rows: pd.DataFrame) -> np.ndarray:
-    """The answers that a judge was asked about in vain. A frame may also hold rows that no judge saw."""
-    seen = rows["judge_model"].map(has_text).to_numpy(bool) if "judge_model" in rows else True
-    return rows["judge"].isna().to_numpy() & seen
+def _is_blank(rows: pd.DataFrame) -> list[bool]:
+    return [not split_reasoning(answer)[0].strip() for answer in rows["answer"]]
 
 
-def _grades(rows: pd.DataFrame, _data_dir: Any) -> Statistics:
-    """The graded answers stand in for the ungraded ones. Leaving those out would overweight the unasked zeros."""
-    grades, missing = rows["judge"].astype(float).to_numpy(), _ungraded(rows).sum()
+def _missing_entities(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+    table = rows[["entities_missing", "entities"]].to_numpy(float)
+    return Counts(np.where(table[:, 1:] > 0, table, np.nan))
+
+
+def changes(rows: pd.DataFrame, baseline_rows: pd.DataFrame) -> np.ndarray:
+    """Return 1, 0 or -1 for each translation whose chrF is above, at or below the baseline's for the same `_item`."""
+    scores = _sentence_chrf(rows)
+    return np.sign(scores - _sentence_chrf(baseline_rows).reindex(scores.index)).to_numpy()
+
+
+def _sentence_chrf(rows: pd.DataFrame) -> pd.Series:
+    """Return each translation's chrF by item and repeat. It is missing where it failed or has no reference."""
+    chrf = CHRF()
+    is_scored = ~_is_untranslated(rows) & _has_reference(rows)
+    scores = pd.Series(np.nan, index=rows.index)
+    for index, answer, reference in rows.loc[is_scored, ["answer", "reference"]].itertuples():
+        scores[index] = chrf.sentence_score(answer, [reference]).score
+    return scores.set_axis(pd.MultiIndex.from_arrays([rows["_item"], rows.groupby("_item").cumcount()]))
+
+
+def _change_rate(title: str, change: int, higher_is_better: bool | None) -> Metric:
+    def has_changed_so(rows: pd.DataFrame) -> pd.Series:
+        return (rows["change"] == change).where(rows["change"].notna())
+
+    needs = ["reference", "source_language", "verdict", "detected"]
+    return mean_of(title, needs, has_changed_so, higher_is_better=higher_is_better)
+
+
+# The judge
+
+_MISSING_GRADES = (
+    "Judge: some grades are missing. Each counts as the mean of those that the judge gave in its group and "
+    "language, and where it gave none there is no score."
+)
+
+
+def _grades(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+    """Count the grades. The graded answers stand in for the ungraded, or the unasked zeros would weigh too much."""
+    grades = rows["judge"].astype(float).to_numpy()
+    is_missing = np.isnan(grades)
+    if "judge_model" in rows:  # a frame may also hold rows that no judge saw
+        is_missing &= rows["judge_model"].map(has_text).to_numpy(bool)
     weights = np.ones(len(rows))
-    if missing:
-        unasked = np.array(["verdict" in row and scores_zero(row) for row in rows.to_dict("records")]) & (grades == 0)
-        graded = ~np.isnan(grades) & ~unasked
-        if not graded.any():
-            return Statistics(np.full((len(rows), 2), np.nan), lost=True)
-        weights[graded] += missing / graded.sum()
+    note = ""
+    if is_missing.any():
+        note = _MISSING_GRADES
+        is_graded = ~np.isnan(grades)
+        if "verdict" in rows:
+            is_graded &= ~(np.array([scores_zero(row) for row in rows.to_dict("records")]) & (grades == 0))
+        if not is_graded.any():
+            return replace(_not_applicable(rows), note=note, is_lost=True)
+        weights[is_graded] += is_missing.sum() / is_graded.sum()
     table = np.stack([100 * grades * weights, weights], axis=1)
-    return Statistics(table, signature=_signature(rows, judge_model="judge_model"))
+    return Counts(table, signature=_signature(rows, {"judge_model": "judge_model"}), note=note)
 
 
-def _missing_grades(rows: pd.DataFrame) -> str | None:
-    if not _ungraded(rows).any():
-        return None
-    return (
-        "Judge: some grades are missing. Each counts as the mean of those that the judge gave in its group and "
-        "language, and where it gave none there is no score."
-    )
-
-
-def _is(verdict: str, rows: pd.DataFrame) -> pd.Series:
-    return rows["verdict"] == verdict
-
-
-def _echoes(rows: pd.DataFrame) -> pd.Series:
-    """Missing where there was nothing to compare an answer with."""
-    texts = rows.filter(["prompt", "source_text"])
-    echoes = _is("echo", rows)
-    return echoes.where(texts.map(has_text).any(axis=1) if len(texts.columns) else [echoes.any()] * len(rows))
-
-
-def _benchmark_rate(level: str, rows: pd.DataFrame, data_dir: Any) -> Statistics:
-    """LPR or WPR. As in the benchmark, it is 1 where no answer counts."""
-    if level == "word" and rows["language"].iloc[0] not in confusion.WORD_LEVEL:
-        return _mean([np.nan] * len(rows))
-    counts, lines_pass, words_pass = np.array(confusion.check(rows, None if level == "word" else [], data_dir), float).T
-    table = np.stack([words_pass, lines_pass] if level == "word" else [lines_pass, counts], axis=1)
-    return Statistics(table, lambda sums: np.nan_to_num(_ratio(sums), nan=1.0), "lcb|detector:fasttext", table[:, 1])
-
-
-def _changed(sign: int, rows: pd.DataFrame) -> pd.Series:
-    return (rows["change"] == sign).where(rows["change"].notna())
-
-
-_BAD: dict[str, Any] = {"higher_is_better": False}
-_TEXTS = ("answer", "reference")
 METRICS = {
-    "on_target": _each("On target", "verdict", partial(_is, "ok")),
-    "correct": _each("Correct", "gold answer", sense.correct),
-    "useful": _each("Useful", "gold answer verdict", sense.useful),
-    "lcr": _each("LCR", "detected", lambda rows: rows["detected"] == rows["language"]),
-    "lcr_langdetect": Metric("LCR by langdetect", ("answer",), _by_langdetect),
-    **{
-        name: _each(name.replace("_", " ").capitalize(), "verdict", partial(_is, name), **_BAD) for name in VERDICTS[1:]
-    },
-    "echo": _each("Echo", "verdict", _echoes, **_BAD),
-    "lpr": Metric("LPR", ("answer",), partial(_benchmark_rate, "line"), stratum="source"),
-    "wpr": Metric("WPR", ("answer",), partial(_benchmark_rate, "word"), stratum="source"),
-    "cut_off": _each("Cut off", "finish", lambda rows: rows["finish"] == "length", **_BAD),
-    "length": _each("Length", "answer", lambda r: r["answer"].map(len), rate=False, higher_is_better=None),
-    "ceiling": _each("Detector on references", "reference detector", _ceiling, higher_is_better=None),
-    "bleu": Metric("BLEU", _TEXTS, partial(_overlap, "bleu"), rate=False),
-    "bleu_lc": Metric("BLEU (lower-cased)", _TEXTS, partial(_overlap, "bleu_lc"), rate=False),
-    "spbleu": Metric("spBLEU", _TEXTS, partial(_overlap, "spbleu"), rate=False),
-    "chrf": Metric("chrF", _TEXTS, partial(_overlap, "chrf"), rate=False),
-    "failure": _each(
-        "Failure to translate",
-        "detected source_language",
-        lambda r: failed(r).where(r["source_language"].notna()),
-        **_BAD,
+    "on_target": _verdict_rate("On target", "ok"),
+    "correct": mean_of("Correct", ["gold", "answer"], sense.correct),
+    "useful": mean_of("Useful", ["gold", "answer", "verdict"], sense.useful),
+    "lcr": mean_of("LCR", ["detected"], _is_detected_as_wanted),
+    "lcr_langdetect": Metric("LCR by langdetect", ["answer"], _lcr_by_langdetect),
+    "wrong_language": _verdict_rate("Wrong language", "wrong_language"),
+    "mixed": _verdict_rate("Mixed", "mixed"),
+    "echo": mean_of("Echo", ["verdict"], _is_echo, higher_is_better=False),
+    "loop": _verdict_rate("Loop", "loop"),
+    "empty": _verdict_rate("Empty", "empty"),
+    "undetermined": _verdict_rate("Undetermined", "undetermined"),
+    "lpr": _benchmark_metric("LPR", _line_pass_rate),
+    "wpr": _benchmark_metric("WPR", _word_pass_rate),
+    "cut_off": mean_of("Cut off", ["finish"], lambda rows: rows["finish"] == "length", higher_is_better=False),
+    "length": mean_of("Length", ["answer"], lambda rows: rows["answer"].map(len), rate=False, higher_is_better=None),
+    "ceiling": mean_of(
+        "Detector on references", ["reference", "detector"], _is_reference_detected, higher_is_better=None
     ),
-    "reg": _each("REG", "answer", lambda rows: [not split_reasoning(a)[0].strip() for a in rows["answer"]], **_BAD),
-    "mer": Metric("MER", ("entities", "entities_missing"), _missing_entities, **_BAD),
-    "better": _each("Better", "reference source_language", partial(_changed, 1)),
-    "equal": _each("Equal", "reference source_language", partial(_changed, 0), higher_is_better=None),
-    "worse": _each("Worse", "reference source_language", partial(_changed, -1), **_BAD),
-    "comet": _each("COMET", "comet", lambda rows: 100 * rows["comet"].astype(float), rate=False),
-    "judge": Metric("Judge", ("judge",), _grades, rate=False, caveat=_missing_grades),
-    "english": _each("On target for English prompts", "verdict", partial(_is, "ok")),
-    "crosslingual": _each("On target for cross-lingual prompts", "verdict", partial(_is, "ok")),
-    "compute": _each("Compute (× Vanilla)", "compute", lambda rows: rows["compute"], rate=False, **_BAD),
-    "acc": _each("Accuracy", "acc", lambda rows: rows["acc"]),
-    "acc_norm": _each("Accuracy (by length)", "acc_norm", lambda rows: rows["acc_norm"]),
+    "bleu": _corpus_metric("BLEU", _bleu),
+    "bleu_lc": _corpus_metric("BLEU (lower-cased)", partial(_bleu, lowercase=True)),
+    "spbleu": _corpus_metric("spBLEU", _spbleu),
+    "chrf": _corpus_metric("chrF", _chrf),
+    "failure": mean_of(
+        "Failure to translate", ["detected", "source_language"], _fails_to_translate, higher_is_better=False
+    ),
+    "reg": mean_of("REG", ["answer"], _is_blank, higher_is_better=False),
+    "mer": Metric("MER", ["entities", "entities_missing"], _missing_entities, higher_is_better=False),
+    "better": _change_rate("Better", 1, higher_is_better=True),
+    "equal": _change_rate("Equal", 0, higher_is_better=None),
+    "worse": _change_rate("Worse", -1, higher_is_better=False),
+    "comet": mean_of("COMET", ["comet"], lambda rows: 100 * rows["comet"].astype(float), rate=False),
+    "judge": Metric("Judge", ["judge"], _grades, rate=False),
+    # The harms that compare_methods measures
+    "english": _verdict_rate("On target for English prompts", "ok"),
+    "crosslingual": _verdict_rate("On target for cross-lingual prompts", "ok"),
+    "compute": mean_of(
+        "Compute (× Vanilla)", ["compute"], lambda rows: rows["compute"], rate=False, higher_is_better=False
+    ),
+    # What ot.multiple_choice marks
+    "acc": mean_of("Accuracy", ["acc"], lambda rows: rows["acc"]),
+    "acc_norm": mean_of("Accuracy (by length)", ["acc_norm"], lambda rows: rows["acc_norm"]),
 }
 COMPARISONS = ("better", "equal", "worse")  # these need a baseline
-SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_lc")  # in the order that advice trusts
 
 
 def sign(name: str) -> int:
-    """-1 for a metric whose lower values are the better, and else 1."""
+    """Return -1 for a metric whose lower values are the better, and else 1."""
     return -1 if name in METRICS and METRICS[name].higher_is_better is False else 1
-
-
-def sentence_scores(rows: pd.DataFrame) -> pd.Series:
-    """Sentence-level chrF, missing where the translation failed or has no reference."""
-    chrf = CHRF()
-    scores = [chrf.sentence_score(a, [str(r)]).score for a, r in zip(rows["answer"], rows["reference"])]
-    return pd.Series(scores, index=rows.index).where(~failed(rows) & _has_reference(rows))

@@ -1,139 +1,239 @@
-"""Intervals and paired tests that take the question as their unit, plain t intervals, and Holm's correction."""
+"""Intervals and paired tests whose unit is the question, and Holm's correction."""
 
-import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from ontarget.columns import SEPARATOR
-from ontarget.scoring.metrics import Metric, Statistics
+LEVEL = 0.05  # of every test; intervals are 95%
+_TAIL = LEVEL / 2
+_DRAWS_PER_RIVAL = 200  # so that Holm's correction of the smallest possible p is 0.005
+_MAX_WEIGHTS = 2**22  # random weights held in memory at once
 
 
-class Sums(NamedTuple):
-    """One language, or one stratum of it: a row for each question, with its summed statistics and, last, `n`."""
+@dataclass(frozen=True)
+class Sample:
+    """The answers behind one value. Each array has an entry for each answer.
 
-    name: tuple
-    table: pd.DataFrame
-    statistics: Statistics
-    weight: float  # its share of its language
+    The value is a weighted mean over parts (such as languages) of `formula` applied to each part's summed counts.
+    """
 
+    counts: np.ndarray  # [answers, k]
+    formula: Callable[[np.ndarray], np.ndarray]  # [draws, k] of sums -> [draws]
+    parts: np.ndarray
+    weights: np.ndarray  # of the answer's part
+    questions: np.ndarray  # answers to one question are resampled together, in whatever language
+    items: np.ndarray  # two systems' answers to one item are a pair
+    seeds: np.ndarray  # the training seed of the model that answered
 
-def _questions(parts: Sequence[Sums]) -> pd.Index:
-    return pd.Index(sorted({question for part in parts for question in part.table.index}))
-
-
-def _value(parts: Sequence[Sums], sums: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean over languages, for each of some samples. A sample may miss a small language altogether."""
-    values = np.stack([part.statistics.value(total[:, :-1]) for part, total in zip(parts, sums)])
-    return np.ma.filled(np.ma.average(np.ma.masked_invalid(values), 0, [part.weight for part in parts]), np.nan)
-
-
-def _resampled(tables: Sequence[pd.DataFrame], questions: pd.Index, draw: Any, count: int) -> list[np.ndarray]:
-    """Weighted sums of each table under `count` draws of one weight per question, in bounded memory."""
-    dense = [sparse.csr_array(table.reindex(questions, fill_value=0.0).to_numpy()) for table in tables]
-    chunk = max(1, 2**22 // len(questions))
-    weights = (draw(min(chunk, count - start)) for start in range(0, count, chunk))
-    return [np.concatenate(parts) for parts in zip(*([w @ table for table in dense] for w in weights))]
+    def select(self, keep: np.ndarray) -> "Sample":
+        names = ("counts", "parts", "weights", "questions", "items", "seeds")
+        return replace(self, **{name: getattr(self, name)[keep] for name in names})
 
 
-def estimate(parts: list[Sums], metric: Metric, resamples: int, seed: int) -> dict[str, Any]:
-    if not parts:
-        return {"value": np.nan, "n": 0, "signature": ""}
-    value = float(_value(parts, [part.table.to_numpy().sum(0, keepdims=True) for part in parts])[0])
-    low, high = _rate_interval(parts) if metric.rate else _bootstrap_interval(parts, resamples, seed)
-    n = int(sum(part.table["n"].sum() for part in parts))
-    signature = SEPARATOR.join(dict.fromkeys(part.statistics.signature for part in parts))
-    return {"value": value, "low": min(low, value), "high": max(high, value), "n": n, "signature": signature}
+class _Grid:
+    """The questions and parts of some samples, by which their counts are summed."""
+
+    def __init__(self, *samples: Sample) -> None:
+        self.formula = samples[0].formula
+        self.width = samples[0].counts.shape[1]
+        self.questions = np.unique(np.concatenate([sample.questions for sample in samples]))
+        self.parts, first = np.unique(np.concatenate([sample.parts for sample in samples]), return_index=True)
+        self.weights = np.concatenate([sample.weights for sample in samples])[first]
+
+    def sums(self, sample: Sample) -> sparse.csr_array:
+        """Return the counts as [questions, parts × k]."""
+        rows = np.searchsorted(self.questions, sample.questions).repeat(self.width)
+        columns = np.searchsorted(self.parts, sample.parts)[:, None] * self.width + np.arange(self.width)
+        shape = (len(self.questions), len(self.parts) * self.width)
+        return sparse.csr_array((sample.counts.ravel(), (rows, columns.ravel())), shape=shape)
+
+    def values(self, totals: np.ndarray) -> np.ndarray:
+        """Return the value of each row of [draws, parts × k]. A part without a value is left out of the mean."""
+        by_part = self.formula(totals.reshape(-1, self.width)).reshape(-1, len(self.parts))
+        weight = np.isfinite(by_part) @ self.weights
+        return np.nan_to_num(by_part) @ self.weights / np.where(weight > 0, weight, np.nan)
+
+    def batches(self, draws: int) -> Iterator[int]:
+        """Split a number of draws into batches that fit in memory."""
+        size = max(1, _MAX_WEIGHTS // len(self.questions))
+        for start in range(0, draws, size):
+            yield min(size, draws - start)
 
 
-def _bootstrap_interval(parts: list[Sums], resamples: int, seed: int) -> tuple[float, float]:
-    questions, rng = _questions(parts), np.random.default_rng(seed)
-    if (size := len(questions)) == 1:
+def value_of(sample: Sample) -> float:
+    grid = _Grid(sample)
+    return grid.values(grid.sums(sample).sum(0)).item()
+
+
+def _values_by_seed(sample: Sample) -> np.ndarray:
+    values = np.array([value_of(sample.select(sample.seeds == seed)) for seed in np.unique(sample.seeds)])
+    return values[np.isfinite(values)]
+
+
+def _has_several_seeds(sample: Sample) -> bool:
+    return sample.seeds.min() != sample.seeds.max()
+
+
+def estimate(sample: Sample, *, is_rate: bool, resamples: int, seed: int) -> tuple[float, float, float]:
+    """Return the value and its 95% interval, which covers both that over questions and that over training seeds."""
+    value = value_of(sample)
+    if is_rate:
+        low, high = _rate_interval(sample)
+    else:
+        low, high = _bootstrap_interval(sample, resamples, seed)
+    if _has_several_seeds(sample):
+        by_seed = _values_by_seed(sample)
+        if len(by_seed) > 1:
+            margin = stats.sem(by_seed) * stats.t.ppf(1 - _TAIL, len(by_seed) - 1)
+            low = min(low, value - margin)
+            high = max(high, value + margin)
+    if sample.counts.min() >= 0:
+        low = max(low, 0.0)
+    if is_rate:
+        high = min(high, 1.0)
+    return value, min(low, value), max(high, value)
+
+
+def _bootstrap_interval(sample: Sample, resamples: int, seed: int) -> tuple[float, float]:
+    grid = _Grid(sample)
+    size = len(grid.questions)
+    if size == 1:
         return np.nan, np.nan
-    tables = [part.table for part in parts]
-    samples = _resampled(tables, questions, lambda k: rng.multinomial(size, np.full(size, 1 / size), k), resamples)
-    low, high = np.nanpercentile(_value(parts, samples), [2.5, 97.5])
+    sums = grid.sums(sample)
+    rng = np.random.default_rng(seed)
+    values = []
+    for draws in grid.batches(resamples):
+        times_drawn = rng.multinomial(size, np.full(size, 1 / size), draws)
+        values.append(grid.values(times_drawn @ sums))
+    low, high = np.nanquantile(np.concatenate(values), [_TAIL, 1 - _TAIL])
     return low, high
 
 
-def _rate_interval(parts: list[Sums]) -> tuple[float, float]:
-    """Clopper and Pearson's interval at an effective sample size, after Korn and Graubard (1998).
-
-    A stratum in which no answer counts could have any rate.
-    """
-    counted = [part for part in parts if part.table[1].sum()]
-    if not counted:
-        return 0.0, 1.0
-    known = sum(part.weight for part in counted) / sum(part.weight for part in parts)
-    rate, size, questions = _effective_sample(counted)
-    passed, failed = rate * size, (1 - rate) * size
-    low = stats.beta.ppf(0.025, passed, failed + 1) if passed > 1e-9 else 0.0
-    high = stats.beta.ppf(0.975, passed + 1, failed) if failed > 1e-9 else 1.0
+def _rate_interval(sample: Sample) -> tuple[float, float]:
+    """Return Clopper and Pearson's interval at an effective sample size, after Korn and Graubard (1998)."""
+    rate, size, questions = _effective_sample(sample.select(sample.weights > 0))
+    passed = rate * size
+    failed = (1 - rate) * size
+    low = stats.beta.ppf(_TAIL, passed, failed + 1) if passed > 1e-9 else 0.0
+    high = stats.beta.ppf(1 - _TAIL, passed + 1, failed) if failed > 1e-9 else 1.0
     # However the answers fell, the sample may have missed a kind of question whose answers all pass, or all fail.
-    unseen = 1 - 0.025 ** (1 / questions)
-    low, high = min(low, 1 - unseen), max(high, unseen)
-    return known * low, known * high + 1 - known
+    unseen = 1 - _TAIL ** (1 / questions)
+    return min(low, 1 - unseen), max(high, unseen)
 
 
-def _effective_sample(parts: list[Sums]) -> tuple[float, float, float]:
-    """The rate, how many independent answers would give it as precisely, and the effective number of questions.
+def _effective_sample(sample: Sample) -> tuple[float, float, float]:
+    """Return the rate, how many independent answers would give it as precisely, and the effective number of questions.
 
     The second lies between the number of questions, if a question's answers always agree, and the number of answers.
     Where hardly any answer differs, the data cannot tell which, so one imagined question pulls toward the lower end.
     """
-    questions = _questions(parts)
-    tables = np.stack([part.table.reindex(questions, fill_value=0.0).to_numpy() for part in parts])
-    passed, asked = tables[..., 0], tables[..., 1]  # [parts, questions]
-    weights = np.array([part.weight for part in parts])
-    each = weights / weights.sum() / asked.sum(1)  # the weight of one answer in each part
-    rate = float(each @ passed.sum(1))
-    fewest, most = 1 / np.sum((each @ asked) ** 2), 1 / (each**2 @ asked.sum(1))
-    if len(questions) == 1:
+    grid = _Grid(sample)
+    n_questions = len(grid.questions)
+    sums = grid.sums(sample).toarray().T
+    passed = sums[0::2]  # [parts, questions]
+    asked = sums[1::2]
+    answer_weight = grid.weights / grid.weights.sum() / asked.sum(1)  # of one answer in each part
+    rate = float(answer_weight @ passed.sum(1))
+    fewest = 1 / np.sum((answer_weight @ asked) ** 2)
+    most = 1 / (answer_weight**2 @ asked.sum(1))
+    if n_questions == 1 or asked.sum() <= 1:
         return rate, fewest, fewest
-    residuals = each @ (passed - asked * (passed.sum(1) / asked.sum(1))[:, None])
-    variance = np.sum(residuals**2) * len(questions) / (len(questions) - 1)
+
+    part_rates = passed.sum(1) / asked.sum(1)
+    residuals = answer_weight @ (passed - asked * part_rates[:, None])
+    variance = np.sum(residuals**2) * n_questions / (n_questions - 1)
     imagined = 1 / (4 * fewest)
     size = (rate * (1 - rate) + imagined) / (variance + imagined / fewest)
-    size *= (stats.t.ppf(0.975, asked.sum() - 1) / stats.t.ppf(0.975, len(questions) - 1)) ** 2
+    size *= (stats.t.ppf(1 - _TAIL, asked.sum() - 1) / stats.t.ppf(1 - _TAIL, n_questions - 1)) ** 2
     return rate, float(np.clip(size, fewest, most)), fewest
 
 
-def paired_test(ours: list[Sums], theirs: list[Sums], resamples: int, seed: int) -> float:
-    """Two-sided randomisation test on the questions that both answered: swap the systems, question by question."""
-    others = {part.name: part.table for part in theirs}
-    parts, partners = [], []
-    for part in ours:
-        other = others.get(part.name)
-        if other is not None and len(shared := part.table.index.intersection(other.index)):
-            parts.append(part._replace(table=part.table.loc[shared]))
-            partners.append(other.loc[shared])
-    if not parts:
-        if ours and theirs:
-            warnings.warn("A system shares no question with the baseline, so its p is missing.", stacklevel=3)
+def is_partly_paired(rival: Sample, baseline: Sample) -> bool:
+    """Return whether the two share too little for a test on the shared items to speak for their values."""
+    if set(np.unique(rival.parts)) != set(np.unique(baseline.parts)):
+        return True
+    return len(np.intersect1d(rival.items, baseline.items)) < 0.9 * len(np.union1d(rival.items, baseline.items))
+
+
+def paired_test(rival: Sample, baseline: Sample, *, rivals: int, resamples: int, seed: int) -> float:
+    """Return the two-sided p on the items that both answered, or NaN if there are none.
+
+    With several training seeds it is the larger of the p over questions and the p over seeds. `rivals` is the number
+    of tests that Holm's correction will cover.
+    """
+    rival = rival.select(np.isin(rival.items, baseline.items))
+    baseline = baseline.select(np.isin(baseline.items, rival.items))
+    if not len(rival.items):
         return np.nan
-    differences = [other - part.table for part, other in zip(parts, partners)]
-    if not any(difference.to_numpy().any() for difference in differences):
+    p = _randomisation_test(rival, baseline, rivals, resamples, seed)
+    if _has_several_seeds(rival) or _has_several_seeds(baseline):
+        p = max(p, _welch_test(_values_by_seed(rival), _values_by_seed(baseline)))
+    return p
+
+
+def _randomisation_test(rival: Sample, baseline: Sample, rivals: int, resamples: int, seed: int) -> float:
+    """Swap the two systems at random, question by question, and return how often the gap is as large as it was."""
+    # Two files may number the same items differently, and one system may have answered each more often.
+    items, first = np.unique(rival.items, return_index=True)
+    baseline = replace(
+        baseline,
+        questions=rival.questions[first][np.searchsorted(items, baseline.items)],
+        counts=baseline.counts * (len(rival.items) / len(baseline.items)),
+    )
+    rival = replace(rival, questions=rival.questions[first][np.searchsorted(items, rival.items)])
+    grid = _Grid(rival, baseline)
+    rival_sums = grid.sums(rival)
+    baseline_sums = grid.sums(baseline)
+    difference = baseline_sums - rival_sums
+
+    def gaps(swapped: np.ndarray) -> np.ndarray:
+        moved = swapped @ difference
+        return np.abs(grid.values(rival_sums.sum(0) + moved) - grid.values(baseline_sums.sum(0) - moved))
+
+    observed = gaps(np.zeros((1, len(grid.questions)))).item()
+    if np.isnan(observed):
+        return np.nan
+    if observed < 1e-9:
         return 1.0
-    questions, rng = _questions(parts), np.random.default_rng(seed)
-    moved = _resampled(differences, questions, lambda k: rng.integers(0, 2, (k, len(questions))), resamples)
-    moved = [np.vstack([np.zeros_like(m[:1]), m]) for m in moved]  # the first sample is what was observed
-    first = _value(parts, [part.table.to_numpy().sum(0) + m for part, m in zip(parts, moved)])
-    second = _value(parts, [other.to_numpy().sum(0) - m for other, m in zip(partners, moved)])
-    gaps = np.abs(first - second)
-    return float(np.mean(gaps >= gaps[0] - 1e-9))
+    rng = np.random.default_rng(seed)
+
+    def count_as_large(draws: int) -> int:
+        smaller = 0
+        for size in grid.batches(draws):
+            smaller += np.sum(gaps(rng.integers(0, 2, (size, len(grid.questions)))) < observed - 1e-9)
+        return draws - smaller
+
+    draws = resamples
+    as_large = count_as_large(draws)
+    # p cannot fall below 1 / draws. Where it is small, draw until it could survive the correction.
+    if as_large < LEVEL * draws and draws < _DRAWS_PER_RIVAL * rivals:
+        as_large += count_as_large(_DRAWS_PER_RIVAL * rivals - draws)
+        draws = _DRAWS_PER_RIVAL * rivals
+    return float((as_large + 1) / (draws + 1))
+
+
+def _welch_test(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the p of Welch's t test. A single value counts as exact, and where nothing varies p is 0."""
+    varying = [values for values in (first, second) if len(np.unique(values)) > 1]
+    if not varying or not len(first) or not len(second):
+        return 0.0
+    variances = np.array([values.var(ddof=1) / len(values) for values in varying])
+    freedoms = np.array([len(values) - 1 for values in varying])
+    t = abs(first.mean() - second.mean()) / np.sqrt(variances.sum())
+    return float(2 * stats.t.sf(t, variances.sum() ** 2 / np.sum(variances**2 / freedoms)))
 
 
 def t_intervals(rows: pd.DataFrame, by: list[str], *, sort: bool = True) -> pd.DataFrame:
-    """The mean `value` of each group, with its `n` and its 95% t interval."""
+    """Return the mean `value` of each group, with its `n` and its 95% t interval."""
     means = rows.groupby(by, sort=sort, as_index=False)["value"].agg(value="mean", error="sem", n="size")
-    margin = means.pop("error") * stats.t.ppf(0.975, means["n"] - 1)
+    margin = means.pop("error") * stats.t.ppf(1 - _TAIL, means["n"] - 1)
     return means.assign(low=means["value"] - margin, high=means["value"] + margin)
 
 
 def holm(p: pd.Series) -> pd.Series:
-    """The p values of a family of tests, corrected so that its chance of any false finding stays under the level."""
-    ordered = p.sort_values()
+    """Return a family's p values after Holm's correction. A missing p is no test, and stays missing."""
+    ordered = p.dropna().sort_values()
     return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)

@@ -1,7 +1,8 @@
-"""`ot.summarize`: which rows make a group, and each metric's figures for it."""
+"""`ot.summarize`: each metric's value, interval and test for each group of answers."""
 
-import warnings
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,18 @@ import numpy as np
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import ADDED_BY, APART, AVERAGE, CHECKED_BY, FIGURES, NOTES, SEPARATOR
+from ontarget.columns import ADDED_BY, CHECKED_BY, FIGURES, NOTES, SEPARATOR, TITLES
 from ontarget.errors import InputError, check_choice, check_columns, check_number
-from ontarget.scoring.metrics import COMPARISONS, METRICS, Metric, sentence_scores
-from ontarget.scoring.statistics import Sums, estimate, paired_test
-from ontarget.values import has_text, several
+from ontarget.scoring import groups, statistics
+from ontarget.scoring.groups import Cell, Group
+from ontarget.scoring.metrics import COMPARISONS, METRICS, Counts, Metric, changes
+from ontarget.scoring.statistics import Sample
+from ontarget.values import several
 from ontarget.verdicts.reliability import doubts
 
 SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
 PARTLY_PAIRED = "No star where a system and its baseline share under 90% of their questions: p is for those alone."
+_USUAL_METRICS = ("correct", "useful", "lcr", "echo", "loop", "cut_off", "bleu", "chrf", "ceiling")
 
 
 def summarize(
@@ -25,221 +29,252 @@ def summarize(
     *,
     metrics: str | Iterable[str] | None = None,
     by: str | Iterable[str] | None = None,
+    pool: str | Iterable[str] = (),
     baseline: Any = None,
     average: bool | str = False,
     resamples: int = 1000,
     seed: int = 0,
     data_dir: str | Path | None = None,
 ) -> pd.DataFrame:
-    """The `by` columns with `metric`, `value`, `low`, `high` (95%), `n`, `p` and `signature`.
+    """Return the `by` columns with `metric`, `value`, `low`, `high` (95%), `n`, `p`, `p_holm` and a table's notes.
 
-    The columns `models`, `baseline` and `notes` hold what a table says beneath its rows.
+    Answers of different models, tasks, sets, searches, detectors, weights or versions get rows of their own, whatever
+    `by` says. `pool` names such columns to merge on purpose.
 
-    `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. A value over several
-    languages is their unweighted mean, English apart; `average=True` adds it to a table by language, as `avg`,
-    and `average="all"` counts English in.
+    `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. `p` is the paired test
+    against it, and `p_holm` is `p` corrected for the number of rivals.
+
+    A value over several languages is over all answers. In a summary by language, `average=True` adds that value as
+    `all`, and the papers' unweighted mean, English apart, as `avg`. In any other it gives that mean instead.
+    `average="all"` counts English in the mean.
     """
     check_columns(scored, ["language"], "summarize")
     check_number("resamples", resamples, 10, whole=True)
-    names, keys = _metric_names(scored, metrics, baseline), _keys(scored, by)
-    frame = _with_questions(_with_varieties(scored))
-    contrast = _contrast(frame, baseline, keys)
-    groups = _groups(frame, keys, average)
-    partners = {key: tuple(contrast.get(column, value) for column, value in zip(keys, key)) for key in groups}
-    _warn_of_other_prompts(
-        [(group, groups[partners[key]]) for key, group in groups.items() if contrast and partners[key] in groups]
-    )
-    partly = {key for key, group in groups.items() if contrast and _share_little(group, groups.get(partners[key]))}
+    check_choice("average", average or False, [False, True, "all"])
+    names = _metric_names(scored, metrics, baseline)
+
+    frame = groups.with_varieties(scored)
+    keys = groups.choose_keys(frame, by, pool, average)
+    baseline = groups.read_baseline(frame, baseline, keys)
+    all_groups = groups.split(groups.with_units(frame, baseline), keys, average)
+    if baseline:
+        groups.pair(all_groups, baseline)
+
+    descriptions = {group: _describe(group, baseline) for group in all_groups}
     rows = []
     for name in names:
-        sums = {}
-        for key, group in groups.items():
-            if name in COMPARISONS:
-                group = _with_change(group, groups.get(partners[key]))
-            sums[key] = _sums(group, METRICS[name], data_dir)
-        for key in groups:
-            found = estimate(sums[key], METRICS[name], resamples, seed)
-            if contrast and partners[key] in groups and name not in COMPARISONS:
-                found["p"] = paired_test(sums[key], sums[partners[key]], resamples, seed)
-            named = dict(zip(keys, key))
-            notes = _notes(groups[key], METRICS[name], contrast, average if named.get("language") == AVERAGE else False)
-            if key in partly and pd.notna(found.get("p")):
-                notes["notes"] = SEPARATOR.join(filter(None, [notes["notes"], PARTLY_PAIRED]))
-            rows.append(notes | named | {"metric": name} | found)
+        measurer = _Measurer(name, data_dir, resamples, seed)
+        results = {group: measurer.measure(group) for group in all_groups}
+        if baseline and name not in COMPARISONS:
+            _add_tests(results, resamples, seed)
+        for group, result in results.items():
+            notes = [*_scope_notes(group, METRICS[name], average), *result.notes]
+            row = descriptions[group] | result.figures | {"metric": name, "notes": _joined(notes)}
+            rows.append(row | group.key)
     return pd.DataFrame(rows, columns=[*keys, *FIGURES, *(column for column in NOTES if column not in keys)])
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(several(names)))
+def is_selected(rows: pd.DataFrame) -> pd.Series:
+    """Return, for each answer, whether its method selected it by a detector."""
+    return rows.reindex(columns=[CHECKED_BY, "check_passed"]).notna().all(axis=1)
 
 
-def _metric_names(scored: pd.DataFrame, metrics: Any, baseline: Any) -> list[str]:
+def _metric_names(scored: pd.DataFrame, metrics: str | Iterable[str] | None, baseline: Any) -> list[str]:
     if metrics is None:
-        usual = ("on_target", "correct", "useful", "lcr", "echo", "loop", "cut_off", "bleu", "chrf", "ceiling")
-        metrics = [name for name in usual if name == "on_target" or set(METRICS[name].needs) <= set(scored)]
-        metrics += ["lcr_langdetect"] if is_selected(scored).any() else []
-    for name in (names := _listed(metrics)):
+        metrics = ["on_target", *(name for name in _USUAL_METRICS if set(METRICS[name].needs) <= set(scored))]
+        if is_selected(scored).any():
+            metrics.append("lcr_langdetect")
+    names = list(dict.fromkeys(several(metrics)))
+    for name in names:
         check_choice("metric", name, METRICS)
-        if missing := [column for column in METRICS[name].needs if column not in scored]:
-            fix = (
-                f"Run ot.{ADDED_BY[missing[0]]} first" if missing[0] in ADDED_BY else "Add it, or leave the metric out"
-            )
-            raise InputError(f"The metric {name!r} needs the column {missing[0]!r}. {fix}.")
+        for column in METRICS[name].needs:
+            if column not in scored:
+                fix = f"Run ot.{ADDED_BY[column]} first" if column in ADDED_BY else "Add it, or leave the metric out"
+                raise InputError(f"The metric {name!r} needs the column {column!r}. {fix}.")
         if name in COMPARISONS and baseline is None:
             raise InputError(f"The metric {name!r} compares with a baseline. Pass baseline='Vanilla'.")
     return names
 
 
-def is_selected(rows: pd.DataFrame) -> pd.Series:
-    """Which answers a detector had a hand in."""
-    return rows.reindex(columns=[CHECKED_BY, "check_passed"]).notna().all(axis=1)
+def _joined(texts: Iterable[str]) -> str:
+    return SEPARATOR.join(dict.fromkeys(text for text in texts if text))
 
 
-def _keys(scored: pd.DataFrame, by: Any) -> list[str]:
-    if by is None:
-        varying = [column for column in APART if column in scored and scored[column].nunique(dropna=False) > 1]
-        if "method" in scored and "style" in scored:  # one label, such as a training arm, under several styles
-            styles = scored.groupby([*varying, "method"], dropna=False)["style"].nunique()
-            if styles.max() > 1:
-                varying.append("style")
-        return [*varying, *(["method"] if "method" in scored else []), "language"]
-    for column in (keys := _listed(by)):
-        check_choice("column in by=", column, scored.columns)
-    return keys
+def _distinct(group: Group, column: str) -> list[Any]:
+    """Return the values that a group's rows have in a column, with None for a missing one."""
+    values = []
+    for cell in group.cells:
+        if column in cell.all_rows:
+            values += [None if pd.isna(value) else value for value in cell.all_rows[column].unique()]
+    return list(dict.fromkeys(values))
 
 
-def _with_varieties(scored: pd.DataFrame) -> pd.DataFrame:
-    """Where a language was asked for in several scripts, each is a language of its own: `zh-Hans` and `zh-Hant`."""
-    frame = scored.reset_index(drop=True)
-    frame = frame.assign(_tag=frame["language"], _variety=languages.of_rows(frame))
-    is_split = frame.groupby("_tag")["_variety"].transform("nunique") > 1
-    return frame.assign(language=frame["_variety"].where(is_split, frame["_tag"]))
-
-
-def _with_questions(frame: pd.DataFrame) -> pd.DataFrame:
-    """`_question` is the unit that is resampled: the question, else the id, the prompt, or the row's place."""
-    system = [column for column in (*APART, "method", "language") if column in frame]
-    question = frame.groupby(system, dropna=False).cumcount().map("row {}".format).astype(object)
-    for column in ("source_text", "prompt", "id", "question"):
-        # An id that never recurs merely numbers the rows of several systems.
-        if column in frame and not (column == "id" and frame["id"].is_unique):
-            known = frame[column].notna() & (frame[column] != "")
-            question = frame[column].map(ascii).astype(object).where(known, question)
-    return frame.assign(_question=question)
-
-
-def _contrast(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict:
-    if baseline is None:
-        return {}
-    column = "method" if "method" in frame or "model" not in frame else "model"
-    contrast = baseline if isinstance(baseline, dict) else {column: getattr(baseline, "label", baseline)}
-    for column, value in contrast.items():
-        if column not in keys:
-            raise InputError(f"A baseline needs groups by {column!r} to compare. Put that column in by=.")
-        check_choice("baseline", value, frame[column].unique())
-    return contrast
-
-
-def _share_little(ours: pd.DataFrame, theirs: pd.DataFrame | None) -> bool:
-    if theirs is None:
-        return False
-    one, other = (set(zip(rows["_question"], rows["language"])) for rows in (ours, theirs))
-    return len(one & other) < 0.9 * len(one | other)
-
-
-def _warn_of_other_prompts(pairs: list[tuple[pd.DataFrame, pd.DataFrame]]) -> None:
-    """Ids pair two systems' answers. They may be row numbers of files in different orders."""
-    for ours, theirs in pairs:
-        columns = ["_question", "language", *ours.filter(["source_language"])]
-        for text in ours.filter(["prompt", "source_text"]):
-            one, other = (
-                set(rows.loc[rows[text].map(has_text), [*columns, text]].map(ascii).itertuples(index=False, name=None))
-                for rows in (ours, theirs)
-            )
-            if unlike := {row[:-1] for row in one - other} & {row[:-1] for row in other - one}:
-                return warnings.warn(
-                    f"{len(unlike)} ids have another {text} under the baseline, but are tested as pairs. If they are "
-                    "not the same questions, drop the columns id and question, and the texts will pair them.",
-                    stacklevel=3,
-                )
-
-
-def _groups(frame: pd.DataFrame, keys: list[str], average: bool | str) -> dict[tuple, pd.DataFrame]:
-    def split(rows: pd.DataFrame, columns: list[str]) -> Iterable[tuple[tuple, pd.DataFrame]]:
-        parts = rows.groupby(columns, dropna=False, sort=False) if columns else [((), rows)]
-        return ((tuple(None if pd.isna(value) else value for value in key), part) for key, part in parts)
-
-    groups = dict(split(frame, keys))
-    told = frame[frame["language"] != languages.UNKNOWN]
-    foreign = told if average == "all" else told[told["language"] != "en"]
-    if "language" not in keys:
-        apart = {key: rows[rows["language"] != "en"] for key, rows in groups.items() if rows["language"].nunique() > 1}
-        left = sum(len(groups[key]) - len(rows) for key, rows in apart.items())
-        for key, rows in apart.items():  # turns in no known language are no language to average over
-            if (is_told := rows["language"] != languages.UNKNOWN).any():
-                apart[key] = rows[is_told]
-        if left:
-            warnings.warn(
-                f"Means over languages leave out {left} English rows. Put 'language' in by= to see them.", stacklevel=3
-            )
-        return groups | apart
-    if average:
-        at, others = keys.index("language"), [key for key in keys if key != "language"]
-        several = ((key, rows) for key, rows in split(foreign, others) if rows["language"].nunique() > 1)
-        groups |= {(*key[:at], AVERAGE, *key[at:]): rows for key, rows in several}
-    return groups
-
-
-def _with_change(group: pd.DataFrame, baseline: pd.DataFrame | None) -> pd.DataFrame:
-    """Add the sign of each sentence's gain over the baseline's translation of it."""
-    if baseline is None:
-        return group.assign(change=np.nan)
-
-    def scores(rows: pd.DataFrame) -> pd.Series:
-        key = ["_question", "source_language", "language"]
-        return sentence_scores(rows).set_axis(
-            pd.MultiIndex.from_frame(rows[key].assign(n=rows.groupby(key).cumcount()))
-        )
-
-    ours = scores(group)
-    return group.assign(change=np.sign(ours - scores(baseline).reindex(ours.index)).to_numpy())
-
-
-def _sums(group: pd.DataFrame, metric: Metric, data_dir: Any) -> list[Sums]:
-    found = []
-    for language, own in group.groupby("language"):
-        strata = list(own.groupby(metric.stratum, dropna=False)) if metric.stratum in own else [(None, own)]
-        for stratum, rows in strata:
-            statistics = metric.statistics(rows.assign(language=rows["_tag"]), data_dir)
-            if statistics.lost:
-                return []
-            table = pd.DataFrame(statistics.rows, index=rows["_question"].to_numpy())
-            table = table.assign(n=1.0 if statistics.counted is None else statistics.counted).dropna()
-            if not table.empty:
-                found.append(Sums((language, str(stratum)), table.groupby(level=0).sum(), statistics, 1 / len(strata)))
-    return found
-
-
-def _notes(group: pd.DataFrame, metric: Metric, contrast: dict, average: bool | str) -> dict[str, str]:
-    """What a table's footnote says of one row."""
-    notes = [SELECTS] if is_selected(group).any() else []
-    if average == "all":
-        notes.append("avg: unweighted mean, English included.")
-    elif average:
-        is_papers = set(group["_tag"]) == set(languages.PAPER_LANGUAGES)
-        caveat = "" if is_papers else "; not the ten languages of Respond in my Language"
-        notes.append(f"avg: unweighted mean, English apart{caveat}.")
-    if "training_seed" in group and (seeds := group["training_seed"].nunique()) > 1:
-        notes.append(f"Pooled over {seeds} training seeds; intervals and tests are over questions, not seeds.")
-    if metric.caveat and (said := metric.caveat(group)):
-        notes.append(said)
-    if metric.rests_on_verdicts and "detector" in group:
-        for detector, varieties in group.groupby("detector")["_variety"]:
-            notes += doubts(detector, varieties)
-        if (group["_tag"] == languages.UNKNOWN).any():
-            notes.append("und: the language of the user's turn could not be told.")
-    return {
-        "models": SEPARATOR.join(map(str, group["model"].dropna().unique())) if "model" in group else "",
-        "baseline": ", ".join(map(str, contrast.values())),
-        "notes": SEPARATOR.join(notes),
+def _describe(group: Group, baseline: dict[str, Any]) -> dict[str, Any]:
+    """Return the columns of a summary's row that are the same for every metric."""
+    description = {
+        "n_unanswered": sum(len(cell.all_rows) - len(cell.rows) for cell in group.cells),
+        "selects": any(CHECKED_BY in cell.rows and is_selected(cell.rows).any() for cell in group.cells),
+        "partly_paired": False,
+        "models": _joined(str(model) for model in _distinct(group, "model") if model is not None),
+        "baseline": ", ".join(map(str, baseline.values())),
     }
+    for column in TITLES:
+        values = _distinct(group, column)
+        description[column] = values[0] if len(values) == 1 else None
+    return description
+
+
+def _scope_notes(group: Group, metric: Metric, average: bool | str) -> list[str]:
+    """Say which kind of value a row over several languages holds."""
+    name = group.key.get("language", "Values over several languages")
+    if group.is_mean and average == "all":
+        return [f"{name}: unweighted mean, English included."]
+    if group.is_mean:
+        if {cell.language.partition("-")[0] for cell in group.cells} == set(languages.PAPER_LANGUAGES):
+            return [f"{name}: unweighted mean, English apart."]
+        return [f"{name}: unweighted mean, English apart; not the ten languages of Respond in my Language."]
+    if len(group.cells) > 1:
+        return [f"{name}: over all answers.", metric.overall_note]
+    return []
+
+
+@dataclass
+class _Measured:
+    """One metric on one cell."""
+
+    rows: pd.DataFrame  # those that count
+    counts: Counts | None
+    notes: list[str]
+
+
+@dataclass
+class _Result:
+    """One metric on one group."""
+
+    sample: Sample | None = None
+    figures: dict[str, Any] = field(default_factory=lambda: {"value": np.nan, "n": 0, "signature": ""})
+    notes: list[str] = field(default_factory=list)
+
+
+class _Measurer:
+    """Computes one metric, and reuses each language's counts for `all` and `avg`."""
+
+    def __init__(self, name: str, data_dir: str | Path | None, resamples: int, seed: int) -> None:
+        self.metric = METRICS[name]
+        self.is_comparison = name in COMPARISONS
+        self.data_dir = data_dir
+        self.resamples = resamples
+        self.seed = seed
+        self.measured: dict[Cell, _Measured] = {}
+        self.part_numbers: dict[tuple, int] = {}
+
+    def measure(self, group: Group) -> _Result:
+        for cell in group.cells:
+            if cell not in self.measured:
+                self.measured[cell] = self._measure_cell(cell, group.baseline)
+        measured = [self.measured[cell] for cell in group.cells]
+        result = _Result(notes=[note for cell in measured for note in cell.notes])
+        all_counts = [cell.counts for cell in measured if cell.counts is not None]
+        n = sum(int(counts.sizes.sum()) for counts in all_counts)
+        if n == 0 or any(counts.is_lost for counts in all_counts):
+            return result
+
+        result.sample = self._sample(group)
+        value, low, high = statistics.estimate(
+            result.sample, is_rate=self.metric.rate, resamples=self.resamples, seed=self.seed
+        )
+        signature = _joined(counts.signature for counts in all_counts if counts.sizes.any())
+        result.figures = {"value": value, "low": low, "high": high, "n": n, "signature": signature}
+        n_seeds = len(np.unique(result.sample.seeds))
+        if n_seeds > 1:
+            result.notes.append(f"Pooled over {n_seeds} training seeds; intervals and tests allow for their spread.")
+        return result
+
+    def _measure_cell(self, cell: Cell, baseline: Group | None) -> _Measured:
+        rows, notes = cell.rows, []
+        if self.metric.rests_on_verdicts:
+            rows, notes = _with_trusted_verdicts(rows)
+        if rows.empty:
+            return _Measured(rows, None, notes)
+        if self.is_comparison:
+            baseline_cells = baseline.cells if baseline else []
+            baseline_rows = next((other.rows for other in baseline_cells if other.language == cell.language), rows[:0])
+            rows = rows.assign(change=changes(rows, baseline_rows))
+        counts = self.metric.count(rows.assign(language=rows["_tag"]), self.data_dir)
+        return _Measured(rows, counts, [*notes, counts.note])
+
+    def _sample(self, group: Group) -> Sample:
+        is_pooled = len(group.cells) > 1 and not group.is_mean
+        arrays: dict[str, list[np.ndarray]] = {}
+        for cell in group.cells:
+            rows = self.measured[cell].rows
+            counts = self.measured[cell].counts
+            if counts is None or not counts.is_known.any():
+                continue
+            formula = counts.formula
+            if is_pooled:
+                parts, weights = np.zeros(len(rows), int), np.ones(len(rows))
+            else:
+                parts, weights = self._parts(cell.language, rows, counts.sizes)
+            columns = {"counts": counts.table, "parts": parts, "weights": weights}
+            columns |= {"questions": rows["_question"], "items": rows["_item"], "seeds": rows["_seed"]}
+            for name, column in columns.items():
+                arrays.setdefault(name, []).append(np.asarray(column)[counts.is_known])
+        return Sample(formula=formula, **{name: np.concatenate(pieces) for name, pieces in arrays.items()})
+
+    def _parts(self, language: str, rows: pd.DataFrame, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's part and that part's share of the language. A part is a language, or a stratum of one."""
+        strata = np.full(len(rows), "")
+        if self.metric.stratum in rows:
+            strata = rows[self.metric.stratum].map(str).to_numpy(str)
+        names, numbers = np.unique(strata, return_inverse=True)
+        parts = np.array([self.part_numbers.setdefault((language, name), len(self.part_numbers)) for name in names])
+        has_value = np.bincount(numbers, sizes) > 0
+        return parts[numbers], has_value[numbers] / max(has_value.sum(), 1)
+
+
+def _with_trusted_verdicts(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows whose verdicts can give a rate, and notes on the others and on any doubtful language."""
+    if "verdict" in rows and rows["verdict"].hasnans:
+        rows = rows[rows["verdict"].notna()]
+    if rows.empty:
+        return rows, []
+    variety = rows["_variety"].iloc[0]
+    if variety == languages.UNKNOWN:
+        return rows[:0], ["und: the wanted language could not be told, so these answers are in no rate of verdicts."]
+    notes = []
+    detectors = rows["detector"].dropna().unique() if "detector" in rows else []
+    for detector in detectors:
+        notes += doubts(detector, [variety])
+    return rows, notes
+
+
+def _add_tests(results: dict[Group, _Result], resamples: int, seed: int) -> None:
+    """Test each group against its baseline. The rivals of one baseline are the family of Holm's correction."""
+    sizes = Counter(group.baseline for group in results if group.baseline is not group)
+    families: dict[Group, list[_Result]] = {}
+    for group, result in results.items():
+        if result.sample is None:
+            continue
+        if group.baseline is None:
+            result.notes.append("No test where the baseline has no row, or several, under the same conditions.")
+            continue
+        if group.baseline is group:
+            result.figures |= {"p": 1.0, "p_holm": 1.0}
+            continue
+        baseline = results[group.baseline].sample
+        if baseline is None:
+            continue
+        p = statistics.paired_test(
+            result.sample, baseline, rivals=sizes[group.baseline], resamples=resamples, seed=seed
+        )
+        if np.isnan(p):
+            result.notes.append("No test where a system shares no prompt with the baseline.")
+            continue
+        result.figures |= {"p": p, "partly_paired": statistics.is_partly_paired(result.sample, baseline)}
+        families.setdefault(group.baseline, []).append(result)
+
+    for family in families.values():
+        corrected = statistics.holm(pd.Series([result.figures["p"] for result in family]))
+        for result, p_holm in zip(family, corrected):
+            result.figures["p_holm"] = p_holm

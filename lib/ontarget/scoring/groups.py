@@ -1,0 +1,215 @@
+"""Which answers make one row of a summary, and which row of the baseline it is compared with."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ontarget import languages
+from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SYSTEM, is_answered
+from ontarget.errors import InputError, check_choice
+from ontarget.values import has_text, several
+
+# The same id may be another question under another value of these.
+_PROMPT_SETS = ("language", "source_language", "task", "set", "prompt_version")
+
+
+@dataclass(eq=False)
+class Cell:
+    """The answers of one group in one language. A metric is computed once for each cell."""
+
+    language: str
+    all_rows: pd.DataFrame
+    rows: pd.DataFrame  # without the unanswered ones
+
+
+@dataclass(eq=False)
+class Group:
+    """The answers behind one row of a summary."""
+
+    key: dict[str, Any]
+    cells: list[Cell]
+    is_mean: bool = False  # each language weighs the same; otherwise each answer does
+    baseline: "Group | None" = None
+
+
+def with_varieties(scored: pd.DataFrame) -> pd.DataFrame:
+    """Make each script a language of its own (`zh-Hans`, `zh-Hant`) where a language was asked for in several."""
+    frame = scored.reset_index(drop=True)
+    frame = frame.assign(_tag=frame["language"], _variety=languages.of_rows(frame))
+    is_split = frame.groupby("_tag")["_variety"].transform("nunique") > 1
+    return frame.assign(language=frame["_variety"].where(is_split, frame["_tag"]))
+
+
+def choose_keys(
+    frame: pd.DataFrame, by: str | Iterable[str] | None, pool: str | Iterable[str], average: bool | str
+) -> list[str]:
+    """Return the columns to group by: those asked for, after any that keep apart what does not belong together."""
+    pooled = several(pool)
+    for column in pooled:
+        check_choice("column in pool=", column, [*APART, "style", *EDITIONS])
+    candidates = [column for column in (*APART, "style", *EDITIONS) if column in frame and column not in pooled]
+
+    if by is None:
+        asked = [column for column in APART if column in candidates and _varies(frame, column, [])]
+        asked += list(frame.filter(["method", "language"]))
+    else:
+        asked = list(dict.fromkeys(several(by)))
+        for column in asked:
+            check_choice("column in by=", column, frame.columns)
+
+    # The rows `all` and `avg` span the languages, and must not pool anything either.
+    spanned = [column for column in asked if not (average and column == "language")]
+    added: list[str] = []
+    for column in candidates:
+        if column not in asked and _must_part(frame, column, [*added, *spanned], by_language="language" in asked):
+            added.append(column)
+    return [*added, *asked]
+
+
+def _must_part(frame: pd.DataFrame, column: str, keys: list[str], *, by_language: bool) -> bool:
+    if column == "source_language" and not by_language and frame[column].notna().all():
+        return False  # a value over all target languages is over all source languages too
+    if column == "style":  # one label, such as a training arm, may have been asked in several styles
+        return "method" in keys and _varies(frame, column, keys)
+    if column in EDITIONS:  # models, methods and seeds differ in these anyway
+        return _varies(frame, column, [*keys, *frame.filter([*SYSTEM, "training_seed"])])
+    return _varies(frame, column, keys)
+
+
+def _varies(frame: pd.DataFrame, column: str, keys: list[str]) -> bool:
+    """Return whether the column has several values inside some group."""
+    if column not in CONDITIONS:  # an unanswered row may lack its detector or its weights
+        frame = frame.loc[is_answered(frame), list({column, *keys})]
+    if frame[column].nunique(dropna=False) < 2:
+        return False
+    if not keys:
+        return True
+    return frame.groupby(list(dict.fromkeys(keys)), dropna=False)[column].nunique(dropna=False).max() > 1
+
+
+def read_baseline(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict[str, Any]:
+    """Return the `baseline` argument as `{column: value}`."""
+    if baseline is None:
+        return {}
+    if not isinstance(baseline, dict):
+        column = "method" if "method" in frame or "model" not in frame else "model"
+        baseline = {column: getattr(baseline, "label", baseline)}
+    for column, value in baseline.items():
+        if column not in keys:
+            raise InputError(f"A baseline needs groups by {column!r} to compare. Put that column in by=.")
+        check_choice("baseline", value, frame[column].unique())
+    return baseline
+
+
+def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
+    """Number each row's `_question` (the unit that is resampled), `_item` (what is paired) and `_seed`."""
+    questions = _questions(frame)
+    prompt_sets = frame.filter(_PROMPT_SETS)
+    items = prompt_sets.drop(columns=list(baseline), errors="ignore").assign(_name=questions)
+    if baseline:
+        texts = _prompt_texts(frame)
+        texts_per_question = texts.groupby(_numbered(prompt_sets.assign(_name=questions))).nunique()
+        if texts_per_question.max() > 1:  # the ids may be the row numbers of files in different orders
+            items["_name"] = texts.fillna(questions)
+    return frame.assign(
+        _question=pd.factorize(questions, sort=True)[0],
+        _item=_numbered(items),
+        _seed=_numbered(frame.reindex(columns=["training_seed"])),
+    )
+
+
+def _numbered(columns: pd.DataFrame) -> pd.Series:
+    """Give equal rows the same number."""
+    return columns.groupby(list(columns), dropna=False, sort=False).ngroup()
+
+
+def _questions(frame: pd.DataFrame) -> pd.Series:
+    """Name each row's question: by `question`, else `id`, else its text, else its place among its system's rows."""
+    system = list(frame.filter([*APART, "method", "training_seed", "language"]))
+    questions = frame.groupby(system, dropna=False).cumcount().map("row {}".format).astype(object)
+    for column in frame.filter(["source_text", "prompt", "id", "question"]):
+        if column == "id" and frame["id"].is_unique:  # it merely numbers the rows of several systems
+            continue
+        is_given = frame[column].notna() & (frame[column] != "")
+        questions = frame[column].map(ascii).astype(object).where(is_given, questions)
+    return questions
+
+
+def _prompt_texts(frame: pd.DataFrame) -> pd.Series:
+    texts = pd.Series(None, index=frame.index, dtype=object)
+    for column in frame.filter(["prompt", "source_text"]):
+        texts = frame[column].map(ascii).astype(object).where(frame[column].map(has_text), texts)
+    return texts
+
+
+def split(frame: pd.DataFrame, keys: list[str], average: bool | str) -> list[Group]:
+    """Return the groups in the order of their first rows, then any `all` groups, then any `avg` groups."""
+    other_keys = [column for column in keys if column != "language"]
+    by_language = []
+    across_languages: dict[tuple, list[Cell]] = {}
+    for values, rows in frame.groupby([*other_keys, "language"], dropna=False, sort=False):
+        *others, language = (None if pd.isna(value) else value for value in values)
+        cell = Cell(language, rows, rows[is_answered(rows)])
+        by_language.append(Group(dict(zip(other_keys, others), language=language), [cell]))
+        across_languages.setdefault(tuple(others), []).append(cell)
+
+    overall = []
+    means = []
+    for values, cells in across_languages.items():
+        key = dict(zip(other_keys, values))
+        averaged = _averaged(cells, with_english=average == "all")
+        if "language" not in keys:
+            is_mean = bool(average and averaged) and len(cells) > 1
+            overall.append(Group(key, averaged if is_mean else cells, is_mean))
+        elif average:
+            if len(cells) > 1:
+                overall.append(Group(key | {"language": OVERALL}, cells))
+            if len(averaged) > 1:
+                means.append(Group(key | {"language": AVERAGE}, averaged, is_mean=True))
+    if "language" not in keys:
+        return overall
+    return [*by_language, *overall, *means]
+
+
+def _averaged(cells: list[Cell], *, with_english: bool) -> list[Cell]:
+    """Return the cells that the papers' mean covers."""
+    left_out = {languages.UNKNOWN} if with_english else {languages.UNKNOWN, "en"}
+    return [cell for cell in cells if cell.language not in left_out]
+
+
+def pair(groups: list[Group], baseline: dict[str, Any]) -> None:
+    """Set each group's `baseline` to the baseline's group under the same conditions, where there is exactly one."""
+    systems: dict[tuple, list[Group]] = {}  # each holds the editions of one system
+    for group in groups:
+        systems.setdefault(_without_editions(group.key), []).append(group)
+    for editions in systems.values():
+        candidates = systems.get(_without_editions(editions[0].key | baseline), [])
+        candidates = [group for group in candidates if baseline.items() <= group.key.items()]
+        columns = [column for column in _shared_editions(editions, candidates) if column not in baseline]
+        for group in editions:
+            matches = [other for other in candidates if all(other.key[c] == group.key[c] for c in columns)]
+            if group in candidates:
+                group.baseline = group
+            elif len(matches) == 1:
+                group.baseline = matches[0]
+
+
+def _without_editions(key: dict[str, Any]) -> tuple:
+    return tuple(value for column, value in key.items() if column not in EDITIONS)
+
+
+def _shared_editions(rivals: list[Group], baselines: list[Group]) -> list[str]:
+    """Return the edition columns in which a pair must agree: those where the two systems have a value in common.
+
+    Any other belongs to the system, as `weights` do to a model, and `base_weights` to PED.
+    """
+    shared = []
+    for column in EDITIONS:
+        if column in rivals[0].key and column != "method_version":  # each method numbers its own versions
+            rival_values = {group.key[column] for group in rivals}
+            baseline_values = {group.key[column] for group in baselines}
+            if rival_values & baseline_values and baseline_values != {None}:
+                shared.append(column)
+    return shared
