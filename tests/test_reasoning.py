@@ -15,6 +15,7 @@ from chat_kinds import ANALYSIS, FINAL, REASONERS
 from ontarget.engine.jobs import plan
 from ontarget.models.tokenising import Codec
 from ontarget.prompts import Phrases
+from ontarget.reasoning import split_reasoning, without_reasoning
 
 THOUGHT, ANSWER = "The user wants French.\nFrench: that is easy.", "Le ciel est bleu ce matin."
 ASK = {"prompt": "Quel temps fait-il ?", "language": "fr"}
@@ -185,3 +186,67 @@ def test_two_processes_keep_the_reasoning_and_the_warning(reasoner):
     with pytest.warns(UserWarning, match="1 of 3 answers are empty"):
         answers = say(reasoner("harmony"), rows, num_processes=2)
     assert answers["answer"].tolist() == [ANSWER, "", "Oui."] and answers["reasoning"][0] == THOUGHT
+
+
+MENTIONS = [
+    "Use the </think> tag to end the reasoning.",
+    "Use the <think> tag to begin it.",
+    "It writes <think>, then its thoughts, and then </think>.",
+    "Strip `<think>` and `</think>` first.",
+    'Split at "</think>" first.',
+    "</think> is the closing tag.",
+    "A reply looks like this:\n```\n<think>\nHm.\n</think>\nYes.\n```\nThat is all.",
+    "Its reply ends like this:\n```\nHm.\n</think>\n```",
+    "It is written <think>Hm.</think>Yes.",
+    "请使用</think>标签结束思考。",
+    "Mistral ends with [/THINK] instead.",
+    "The header <|channel|>analysis<|message|> opens it, and <|end|> closes it.",
+    "analysis of the text shows nothing.",
+    "[Think] before you speak.",
+]
+BLOCKS = [
+    "<think>{}</think>",
+    "\n<think>\n{}\n</think>\n\n",
+    "<think> {} </think> ",
+    "<Thinking>{}</Thinking>",
+    "[THINK]{}[/THINK]",
+    "<|channel>thought\n{}<channel|>",
+    "{}\n</think>\n\n",
+    "{}</think>",
+    "{}</seed:think>",
+    f"{ANALYSIS}{{}}<|end|><|start|>assistant{FINAL}",
+    f"{{}}<|end|><|start|>assistant{FINAL}",
+    "analysis{}assistantfinal",
+]
+
+
+@pytest.mark.parametrize("answer", MENTIONS)
+def test_an_answer_that_mentions_a_marker_stays_whole(answer):
+    assert split_reasoning(answer) == (answer, "") and without_reasoning(answer) == answer
+    assert without_reasoning(f"<think>{THOUGHT}</think>\n{answer}") == answer
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("thought", [THOUGHT, "They ask what the </think> tag or `[/THINK]` does."])
+def test_a_leading_block_is_reasoning_in_any_format(block, thought):
+    block = block.format(thought)
+    blanked, reasoning = split_reasoning(block + ANSWER)
+    assert (blanked.strip(), blanked.index(ANSWER), reasoning) == (ANSWER, len(block), thought)
+    assert without_reasoning(block + ANSWER) == ANSWER
+
+
+@pytest.mark.parametrize("opener", ["<think>", " <reasoning>\n", "[THINK]", ANALYSIS, "analysis"])
+def test_a_block_that_is_never_closed_leaves_no_answer(opener):
+    assert split_reasoning(opener + THOUGHT) == (" " * len(opener + THOUGHT), THOUGHT)
+    assert without_reasoning(opener + THOUGHT) == ""
+
+
+@pytest.mark.parametrize("name", ["opened", "opened, special", "opens itself", "opens itself, spelt"])
+def test_tokens_that_mention_a_marker_stay_in_the_answer(reasoner, name):
+    answer = "Oui, `<think>` ouvre le bloc, et </think> le ferme."
+    result = ending(reasoner(name), ASK, "plain", script(name, answer))
+    assert (result["reasoning"], result["answer"]) == (THOUGHT, answer)
+
+
+def test_reasoning_that_the_template_opened_may_mention_the_opener():
+    assert without_reasoning(f"They ask about the <think> tag.\n</think>\n\n{ANSWER}") == ANSWER

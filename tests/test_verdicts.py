@@ -11,6 +11,7 @@ import pytest
 
 import ontarget as ot
 from conftest import ROOT
+from ontarget.columns import ADDED
 from ontarget.verdicts.stretches import best_scores, stretches
 
 # So short that they may go unnamed. Every other labelled text must get its language, whichever was wanted.
@@ -161,3 +162,29 @@ def test_scoring_imports_no_torch_and_decoding_no_detector(tmp_path):
     assert not [
         name for name in ours if name.startswith(("ontarget.scoring", "ontarget.report", "fasttext", "papermill"))
     ]
+
+
+def test_a_row_that_a_server_left_unanswered_gets_no_scores():
+    answers = pd.DataFrame({"answer": [FRENCH, "", ""], "language": "fr", "finish": ["stop", "unanswered", None]})
+    scored = ot.score(answers)
+    assert scored["verdict"].fillna("none").tolist() == ["ok", "none", "empty"]
+    assert set(scored.iloc[1].dropna().index) == {*answers, "detector", "rules_version"}
+    assert ot.score(answers[1:2])["verdict"].isna().all()
+
+
+@pytest.mark.parametrize("column", [*(name for name in ADDED["score"] if name != "kind"), "language_kind"])
+def test_the_users_column_is_kept_and_our_own_is_replaced(column):
+    answers = pd.DataFrame({"answer": [ENGLISH], "language": "fr", column: "mine", f"{column}_original": "also mine"})
+    scored = ot.score(answers)
+    assert scored[[f"{column}_original_original", f"{column}_original"]].values.tolist() == [["mine", "also mine"]]
+    assert scored[["verdict", "kind"]].values.tolist() == [["wrong_language", "whole"]]
+    again = ot.score(scored.assign(answer=FRENCH))
+    assert again.columns.equals(scored.columns) and again["verdict"].item() == "ok"
+
+
+def test_the_users_verdicts_are_kept_below_scored_rows_and_their_language_every_time():
+    answers = pd.DataFrame({"answer": [FRENCH], "language": "fr"})
+    scored = ot.score(pd.concat([ot.score(answers), answers.assign(verdict="good")]))
+    assert scored["verdict_original"].tolist() == ["ok", "good"] and "detected_original" not in scored
+    twice = ot.score(ot.score(answers, language="de"), language="en")
+    assert twice.filter(regex="^language(_original)*$").values.tolist() == [["fr", "de", "en"]]

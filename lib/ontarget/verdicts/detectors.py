@@ -13,7 +13,7 @@ from typing import Any
 
 from ontarget import languages
 from ontarget.errors import InputError, first_line, unknown
-from ontarget.verdicts import forms, lexicon
+from ontarget.verdicts import forms, lexicon, reliability
 from ontarget.verdicts.characters import DENSE, HAN, HANGUL, KANA, LATIN, LETTERS, NOT_LATIN, count
 
 Choice = str | Path | Callable[[str], Any]
@@ -276,11 +276,31 @@ def get_detector(choice: Choice, wanted: Iterable[str] = ()) -> Detector:
     else:
         path = Path(name).expanduser() if Path(name).expanduser().is_file() else _download(name)
         detector = _from_file(path.resolve(), name, path.stat().st_mtime_ns)
-    check_knows(detector, wanted)
+    _check_has_labels(detector, wanted)
     return detector
 
 
 def check_knows(detector: Detector, wanted: Iterable[str]) -> None:
+    """Refuse a variety that the detector does not know, or tells so badly that no method may act on its verdicts."""
+    varieties = sorted(set(wanted))
+    _check_has_labels(detector, varieties)
+    for variety in varieties:
+        if reliability.is_unreliable(detector.name, variety):
+            raise InputError(
+                f"The {detector.name} detector cannot tell {languages.name(variety)} ({variety}): it passes only "
+                f"{reliability.pass_rate(detector.name, variety):.0%} of professional text. "
+                f"Pass {_better_detector(variety)}."
+            )
+
+
+def _better_detector(variety: str) -> str:
+    for name, load in BUILT_IN.items():
+        if load().knows(variety) and not reliability.is_unreliable(name, variety):
+            return f"detector={name!r}, which can"
+    return _BRING
+
+
+def _check_has_labels(detector: Detector, wanted: Iterable[str]) -> None:
     for variety in sorted(set(wanted) - {languages.AUTO, languages.UNKNOWN}):
         if not detector.knows(variety):
             other = "detector='auto', which does" if BUILT_IN["auto"]().knows(variety) else _BRING

@@ -19,7 +19,7 @@ from ontarget.verdicts.prose import Span
 from ontarget.verdicts.tagging import Stretch, Tagged
 from ontarget.verdicts.words import SENTENCE, Words
 
-RULES = 2  # raise it whenever a verdict may change
+RULES = 3  # raise it whenever a verdict may change
 _WHOLE = 0.8  # an answer with this share of foreign words is in another language
 _FEW = 2  # so few words are foreign only if the words themselves say so
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")

@@ -7,13 +7,15 @@ from functools import lru_cache, partial
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import SPARE_KIND
+from ontarget.columns import ADDED, SPARE_KIND, is_answered, spare_names
 from ontarget.data.frames import model_reasoning, tidy_answers
 from ontarget.errors import check_columns
 from ontarget.values import has_text
 from ontarget.verdicts import requests, rules
-from ontarget.verdicts.detectors import Choice, get_detector
+from ontarget.verdicts.detectors import Choice, Detector, get_detector
 from ontarget.verdicts.reliability import doubts
+
+_STAMP = ("language_verdict", "detector", "rules_version")  # a frame with all three has been scored here
 
 
 def score(answers: pd.DataFrame, *, detector: Choice = "auto", language: str | None = None) -> pd.DataFrame:
@@ -21,43 +23,70 @@ def score(answers: pd.DataFrame, *, detector: Choice = "auto", language: str | N
 
     It needs only `answer` and `language`; echoes need `prompt` or `source_text`. `language=` is wanted in every row,
     and `"auto"` takes it from each user's turn. `detector` is `auto`, `fasttext`, `py3langid`, `langdetect`, a fastText
-    file or hub name, or a function from a text to a tag. docs/verdicts.md gives the columns.
+    file or hub name, or a function from a text to a tag. A column of yours with one of our names is kept as
+    `NAME_original`. docs/verdicts.md gives the columns.
     """
     if language is not None:
         check_columns(answers, [], "score")
-        displaced = {column: f"{column}_original" for column in ("language", "script")}
-        answers = answers.rename(columns=displaced).assign(language=language)
+        answers = answers.rename(columns=spare_names(answers.columns, ["language", "script"]))
+        answers = answers.assign(language=language)
     frame = tidy_answers(answers)
-    chosen = get_detector(detector, languages.of_rows(frame))
-    frame = requests.with_languages(frame, chosen)
-    wanted = languages.of_rows(frame)
-    if notes := doubts(chosen.name, wanted):
-        warnings.warn(" ".join(notes) + " See ot.reliability, and read the answers.", stacklevel=2)
+    loaded_detector = get_detector(detector, languages.of_rows(frame))
+    frame = requests.with_languages(frame, loaded_detector)
+    notes = doubts(loaded_detector.name, languages.of_rows(frame))
+    if notes:
+        warnings.warn(" ".join(notes) + " See ot.reliability.", stacklevel=2)
 
-    prompts, sources = (frame.get(column, [""] * len(frame)) for column in ("prompt", "source_text"))
-    cases = [
-        (answer, variety, source if has_text(source) else prompt, has_text(source))
-        for answer, variety, prompt, source in zip(frame["answer"], wanted, prompts, sources)
-    ]
-    judge = lru_cache(4096)(partial(rules.judge, chosen))  # sweeps repeat answers
-    # One language and prompt at a time, since only a few word lists and prompts are kept in memory.
-    found = {i: judge(*cases[i]) for i in sorted(range(len(cases)), key=lambda i: cases[i][1:])}
-    language_of = lru_cache(4096)(partial(rules.language_of, detector=chosen))
-    for i, reasoning in enumerate(model_reasoning(frame)):
-        if reasoning:
-            found[i] = dataclasses.replace(found[i], reasoning_language=language_of(reasoning))
-    added = _columns([found[i] for i in range(len(cases))])
-    if SPARE_KIND in frame or ("kind" in frame and "rules_version" not in frame):
+    added = _as_columns(_judge_rows(frame, loaded_detector))
+    user_columns = _user_columns(frame)
+    frame = frame.rename(columns=spare_names(frame.columns, [name for name in user_columns if name != "kind"]))
+    if "kind" in user_columns or SPARE_KIND in frame:
         added[SPARE_KIND] = added.pop("kind")
-    return frame.assign(**added, detector=chosen.name, rules_version=rules.RULES)
+    return frame.assign(**added, detector=loaded_detector.name, rules_version=rules.RULES)
 
 
-def _columns(judgements: list[rules.Judgement]) -> dict:
-    names = [field.name for field in dataclasses.fields(rules.Judgement)]
-    columns: dict = {name: [getattr(judgement, name) for judgement in judgements] for name in names}
-    return columns | {
-        "spans": [list(map(list, spans)) for spans in columns["spans"]],
-        "span_languages": list(map(list, columns["span_languages"])),
-        "first_offence": pd.array(columns["first_offence"], dtype=float).to_numpy(),
-        "foreign_share": pd.array(columns["foreign_share"], dtype=float).to_numpy(),
-    }
+def _user_columns(frame: pd.DataFrame) -> list[str]:
+    """Return the columns that have one of our names, but hold something that an earlier `score` did not put there."""
+    names = [name for name in (*ADDED["score"], SPARE_KIND) if name in frame]
+    if not all(name in frame for name in _STAMP):
+        return names
+    unscored_rows = frame[frame["rules_version"].isna()]
+    return [name for name in names if unscored_rows[name].notna().any()]
+
+
+def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement | None]:
+    """Return each row's judgement, or None for a row that a server left unanswered."""
+    no_texts = [""] * len(frame)
+    requests_made = []
+    for wanted, prompt, source in zip(
+        languages.of_rows(frame), frame.get("prompt", no_texts), frame.get("source_text", no_texts)
+    ):
+        is_translation = has_text(source)
+        requests_made.append((wanted, source if is_translation else prompt, is_translation))
+    answers = frame["answer"].tolist()
+    reasonings = model_reasoning(frame)
+    answered = is_answered(frame).to_numpy(dtype=bool, na_value=True).nonzero()[0].tolist()
+
+    judge = lru_cache(4096)(partial(rules.judge, detector))  # sweeps repeat answers
+    language_of = lru_cache(4096)(partial(rules.language_of, detector=detector))
+    judgements: list[rules.Judgement | None] = [None] * len(frame)
+    # One language and prompt at a time, since only a few word lists and prompts are kept in memory.
+    for i in sorted(answered, key=requests_made.__getitem__):
+        judgement = judge(answers[i], *requests_made[i])
+        if reasonings[i]:
+            judgement = dataclasses.replace(judgement, reasoning_language=language_of(reasonings[i]))
+        judgements[i] = judgement
+    return judgements
+
+
+def _as_columns(judgements: list[rules.Judgement | None]) -> dict:
+    columns: dict = {}
+    for field in dataclasses.fields(rules.Judgement):
+        columns[field.name] = [getattr(judgement, field.name, None) for judgement in judgements]
+    for i, judgement in enumerate(judgements):
+        if judgement:
+            columns["spans"][i] = [list(span) for span in judgement.spans]
+            columns["span_languages"][i] = list(judgement.span_languages)
+    for name in ("first_offence", "foreign_share"):
+        columns[name] = pd.array(columns[name], dtype=float).to_numpy()
+    return columns
