@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
-from ontarget.notebook.scorer import best
+from ontarget.scoring.advice import deciding_metric, favoured
 
 MILD, STRONG = ot.sweep(ot.LCD, weight=[0.1, 0.9])
 GRID = {"LCD": [MILD, STRONG]}
@@ -81,4 +81,47 @@ def test_lower_may_be_better():
     scored = answers(Vanilla=(30, 60), prompt=(32, 60), new=(55, 60), worst=(0, 60))
     assert "Use new: 8% wrong language" in advice(scored, metrics=["wrong_language"], gain="wrong_language")
     for metric in ("wrong_language", "on_target"):
-        assert best(ot.summarize(scored, metrics=metric, by="method"))["method"] == "new"
+        summary = ot.summarize(scored, metrics=metric, by="method", baseline="prompt")
+        assert favoured(summary, prompt="prompt", gain=metric) == "new"
+
+
+def test_choose_and_recommend_go_by_the_same_metric():
+    scored = answers(Vanilla=(30, 60), prompt=(30, 60), **{MILD.label: (10, 60), STRONG.label: (60, 50)})
+    scored = scored.assign(source_text="seven", reference="Es sind 7.")  # chrF prefers the mild one
+    assert deciding_metric(scored) == "useful" and ot.choose(scored, GRID) == {"LCD": STRONG}
+    assert advice(scored, metrics=["chrf", "useful"]).startswith(f"Use {STRONG.label}: 83% useful")
+
+
+@pytest.mark.parametrize("column", ["weights", "set", "model"])
+def test_a_method_with_several_rows_is_refused(column):
+    scored = answers(Vanilla=(30, 60), prompt=(30, 60), **{MILD.label: (10, 60), STRONG.label: (60, 50)})
+    both = pd.concat([scored.assign(**{column: "x"}), scored.assign(**{column: "y"})])
+    with pytest.raises(ot.InputError, match=f"{column!r} splits them"):
+        ot.choose(both, GRID)
+    with pytest.raises(ot.InputError, match=f"{column!r} splits them"):
+        advice(both)
+
+
+def test_choose_and_recommend_go_over_all_answers():
+    french = answers(Vanilla=(0, 60), prompt=(0, 60), **{MILD.label: (60, 60), STRONG.label: (0, 60)})
+    german = answers(Vanilla=(60, 60), prompt=(60, 60), **{MILD.label: (30, 60), STRONG.label: (60, 60)})
+    scored = pd.concat([french[french["question"] == 0].assign(language="fr"), german])
+    assert ot.choose(scored.assign(task=scored["language"]), GRID) == {"LCD": STRONG}
+    summary = ot.summarize(scored, metrics="useful", baseline="prompt", average=True)
+    assert ot.recommend(summary, prompt="prompt").startswith("Do nothing: Vanilla has 98% useful")
+
+
+def test_advice_reads_the_corrected_test_and_names_methods_by_title():
+    scored = answers(Vanilla=(30, 60), prompt=(30, 60), new=(36, 60))
+    titled = scored.assign(method_label=scored["method"], method_title=scored["method"].str.upper())
+    assert advice(titled).startswith("Do nothing") and "corrected p = 0.0" in advice(titled)
+    assert advice(titled[titled["method"] != "Vanilla"], ["prompt"]).startswith("Use NEW: 60%")
+    assert advice(titled[titled["method"] != "Vanilla"].replace({"method": {"new": "mine"}}), ["prompt"]).startswith(
+        "Use mine"
+    )
+
+
+def test_a_test_on_few_shared_questions_recommends_nothing():
+    scored = answers(prompt=(0, 60), new=(60, 60))
+    said = advice(scored[(scored["method"] == "prompt") | (scored["question"] < 20)], ["prompt"])
+    assert said.startswith("None beats") and "shares too few questions" in said

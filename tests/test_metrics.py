@@ -175,6 +175,14 @@ def test_missing_entities_with_the_default_model_and_a_function():
         assert ot.summarize(ot.entities(rows, **options), metrics="mer")[["value", "n"]].values.tolist() == [[0.5, 3]]
 
 
+def test_entities_keeps_a_users_column_and_skips_unanswered_rows():
+    rows = pd.DataFrame({"answer": ["Oui.", ""], "finish": ["stop", "unanswered"], "entities": ["PER", "LOC"]})
+    rows = rows.assign(source_text="Paris", reference="Paris", language="fr")
+    twice = ot.entities(ot.entities(rows, finder=str.split), finder=str.split)
+    assert twice["entities_missing"].tolist() == pytest.approx([1, np.nan], nan_ok=True)
+    assert twice.filter(like="original").to_dict("list") == {"entities_original": ["PER", "LOC"]}
+
+
 def test_intervals_resample_questions_and_never_claim_certainty():
     one = verdicts(a=np.random.default_rng(0).random(200) < 0.3)
     copies = pd.concat(one.assign(language=language) for language in ("fr", "de", "es", "pt"))
@@ -203,6 +211,10 @@ def test_comet_keeps_rows_aligned(tmp_path):
         {"answer": ["a\nb", "", "a\nb", "abcd"], "source_text": "x", "reference": "y", "language": "fr"}
     )
     assert ot.comet(rows, program=program)["comet"].tolist() == [0.3, 0, 0.3, 0.4]
+    rows = rows.assign(comet="mine", finish=["stop", "unanswered", "stop", "stop"])
+    twice = ot.comet(ot.comet(rows, program=program), program=program)
+    assert twice["comet"].tolist() == pytest.approx([0.3, np.nan, 0.3, 0.4], nan_ok=True)
+    assert twice.filter(like="original").to_dict("list") == {"comet_original": ["mine"] * 4}
     with pytest.raises(ot.InputError, match="pip install unbabel-comet"):
         ot.comet(rows, program=tmp_path / "missing")
 

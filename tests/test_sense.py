@@ -46,6 +46,25 @@ def test_a_copy_of_most_of_the_passage_is_not_correct():
     assert correct(rows).tolist() == [0, 0, 1]
 
 
+@pytest.mark.parametrize(
+    ("sentence", "rest"),
+    [
+        ("The old bridge over the Lenno has 23 arches.", ""),
+        ("The old bridge over the Lenno, built by Dr. John F. Lee in stone, has 23 arches.", " It is very long."),
+        ("Die alte Brücke, die am 3. Mai eröffnet wurde, hat 23 Bögen.", "\nSie ist sehr lang."),
+        ("莱诺河上的那座古老的桥有23个拱。", "它很长。"),
+    ],
+)
+def test_repeating_the_one_sentence_that_holds_the_answer_is_correct(sentence, rest):
+    rows = pd.DataFrame({"answer": [sentence, sentence + rest], "gold": "23", "context": sentence + rest})
+    assert correct(rows).tolist() == [1, not rest]
+
+
+def test_a_long_passage_without_full_stops_is_no_sentence():
+    passage = " ".join(f"word {n}" for n in range(100))
+    assert correct(pd.DataFrame({"answer": [passage], "gold": "23", "context": passage})).tolist() == [0]
+
+
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet", "xlsx"])
 def test_useful_is_correct_and_not_off_target_in_any_file(tmp_path, suffix):
     said = ["Die Brücke führt über den Fluss Lenno.", "Lenno", "23", "The bridge crosses the river Lenno there."]

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import ontarget as ot
-from test_metrics import values, verdicts
+from ontarget.cli import main
+from test_metrics import ENGLISH, GERMAN, values, verdicts
 
 
 def passing(passed, size=100):
@@ -158,6 +159,13 @@ def test_unanswered_rows_count_in_nothing_but_their_own_column():
     assert summary["partly_paired"].tolist() == [False, True, False] * 3
 
 
+def test_an_unanswered_row_is_no_failure():
+    rows = verdicts(a=[0, 1], b=[1, 1]).assign(prompt=list("xyxy"), answer="", finish=["stop"] * 2 + ["unanswered"] * 2)
+    rows.loc[2:, "verdict"] = None
+    assert ot.failures(rows).index.tolist() == [0] and ot.failures(rows[2:]).empty
+    assert ot.hardest(rows)[["prompt", "off_target", "n"]].to_numpy().tolist() == [["x", 1, 1]]
+
+
 def test_titles_and_flags_are_columns():
     rows = verdicts(a=[1, 0], b=[1, 1]).assign(method_label=list("aabb"), method_title=list("AABB"), family="x")
     rows = rows.assign(checked_by=[None, None, "auto", "auto"], check_passed=[None, None, True, True])
@@ -171,3 +179,19 @@ def test_answers_in_no_known_language_have_no_rate():
     summary = on_target(rows, average=True)
     assert summary["value"].tolist() == pytest.approx([0.5, 1, np.nan, 2 / 3, 0.75], nan_ok=True)
     assert summary["notes"].str.contains("could not be told").tolist() == [False, False, True, True, False]
+
+
+def test_a_language_that_the_detector_cannot_tell_has_no_rate():
+    rows = in_languages(fr=[1, 0], de=[1], so=[0, 0]).assign(answer="Haa", detector="fasttext")
+    summary = ot.summarize(rows, metrics=["on_target", "length"], average=True)
+    assert summary["value"].tolist() == pytest.approx([0.5, 1, np.nan, 2 / 3, 0.75] + [3] * 5, nan_ok=True)
+    assert summary["notes"].str.contains("left out").tolist() == [False, False, True, True, True] + [False] * 5
+    assert values(rows.assign(detector="auto"), "on_target") == [0.5, 1, 0]
+
+
+def test_the_command_line_gives_the_rate_over_all_answers_first(tmp_path, capsys):
+    answers = [GERMAN] * 3 + [ENGLISH] * 6 + ["Les enfants jouent aujourd'hui dans le grand jardin."]
+    ot.write(pd.DataFrame({"answer": answers, "language": ["de"] * 9 + ["fr"]}), tmp_path / "a.csv")
+    assert main(["score", str(tmp_path / "a.csv"), "--metrics", "on_target"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.index("40.0") < printed.index("66.7")

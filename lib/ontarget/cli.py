@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import pandas as pd
+
 import ontarget as ot
 from ontarget.columns import SPARE_KIND
 from ontarget.errors import InputError
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a wrong command in one line, as any other bad input."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See: {self.prog} --help")
 
@@ -37,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     score.add_argument("--out", help="save the scored rows, in the format that the ending names")
     score.add_argument("--language", help="the wanted language, where the file names none; auto takes the user's")
-    score.add_argument("--source-language")
+    score.add_argument("--source-language", help="the language translated from")
     score.add_argument("--source", help="a line-aligned file of source sentences")
     score.add_argument("--reference", help="a line-aligned file of references")
     score.add_argument(
@@ -48,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("OURS", "THEIRS"),
         help="name a column; give answer once for each system",
     )
-    score.add_argument("--encoding")
+    score.add_argument("--encoding", help="of the files, such as cp1252")
     score.add_argument(
         "--detector", default="auto", help="auto, fasttext, py3langid, langdetect, a fastText file or hub name"
     )
@@ -65,35 +69,63 @@ def _parser() -> argparse.ArgumentParser:
 def _run(args: argparse.Namespace) -> None:
     from ontarget.notebook import headless
 
-    print(f"Saved {headless.run(args.notebook, args.preset, dict(args.p))}")
+    path = headless.run(args.notebook, args.preset, dict(args.p))
+    print(f"Saved {path}")
 
 
 def _score(args: argparse.Namespace) -> None:
     from ontarget.data import systems
-    from ontarget.data.writing import check_destination
 
     paths = systems.find(args.file, without=[args.source, args.reference])
     if args.out:
-        check_destination(args.out)
-        if Path(args.out).resolve() in [Path(p).resolve() for p in (*paths, args.source, args.reference) if p]:
-            raise InputError(f"--out {args.out} would overwrite an input. Choose another name or folder.")
-        folders = {Path(place).resolve() for place in args.file} - {path.resolve() for path in paths}
-        if Path(args.out).resolve().parent in folders:
-            raise InputError(f"--out {args.out} would be read as one more system next time. Choose another folder.")
-    options = {name: getattr(args, name) for name in ("language", "source_language", "source", "reference", "encoding")}
-    columns: dict[str, list[str]] = {}
-    for ours, theirs in args.column:
-        columns.setdefault(ours, []).append(theirs)
-    chosen = {ours: theirs[0] if len(theirs) == 1 else theirs for ours, theirs in columns.items()}
-    answers = systems.read(paths, columns=chosen, **options)
+        _check_out(args, paths)
+    answers = systems.read(
+        paths,
+        columns=_column_names(args.column),
+        language=args.language,
+        source_language=args.source_language,
+        source=args.source,
+        reference=args.reference,
+        encoding=args.encoding,
+    )
     scored = ot.score(answers, detector=args.detector)
     if args.out:
         ot.write(scored, args.out)
-    metrics = args.metrics and [name.strip() for name in args.metrics.split(",")]
+
+    metrics = None
+    if args.metrics:
+        metrics = [name.strip() for name in args.metrics.split(",")]
     print(ot.table(ot.summarize(scored, metrics=metrics, baseline=args.baseline, average=True)))
-    print("Verdicts:", ", ".join(f"{n} {verdict}" for verdict, n in scored["verdict"].value_counts().items()))
-    if len(kinds := scored.get(SPARE_KIND, scored["kind"]).value_counts()):
-        print("How they left the language:", ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
+    _print_counts("Verdicts", scored["verdict"])
+    _print_counts("How they left the language", scored.get(SPARE_KIND, scored["kind"]))
+
+
+def _check_out(args: argparse.Namespace, answer_files: list[Path]) -> None:
+    """Refuse an `--out` that cannot be written, is an input, or would become one."""
+    from ontarget.data.writing import check_destination
+
+    check_destination(args.out)
+    out = Path(args.out).resolve()
+    inputs = {Path(path).resolve() for path in (*answer_files, args.source, args.reference) if path}
+    if out in inputs:
+        raise InputError(f"--out {args.out} would overwrite an input. Choose another name or folder.")
+    searched_folders = {Path(place).resolve() for place in args.file} - inputs
+    if out.parent in searched_folders:
+        raise InputError(f"--out {args.out} would be read as one more system next time. Choose another folder.")
+
+
+def _column_names(pairs: list[list[str]]) -> dict[str, str | list[str]]:
+    """Turn the `--column` options into `read_answers`' `columns=`. A name that was given several times gets a list."""
+    file_columns: dict[str, list[str]] = {}
+    for name, file_column in pairs:
+        file_columns.setdefault(name, []).append(file_column)
+    return {name: given[0] if len(given) == 1 else given for name, given in file_columns.items()}
+
+
+def _print_counts(title: str, column: pd.Series) -> None:
+    counts = [f"{count} {value}" for value, count in column.value_counts().items()]
+    if counts:
+        print(f"{title}: {', '.join(counts)}")
 
 
 def _init(args: argparse.Namespace) -> None:
@@ -108,6 +140,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     try:
         args = _parser().parse_args(argv)
         with warnings.catch_warnings():

@@ -1,1 +1,1 @@
-"""Verdicts and metrics. Nothing here imports torch until a metric needs a model."""
+"""Metrics, summaries and advice. Nothing here imports torch until a metric needs a model."""

@@ -12,23 +12,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import regex
 
+from ontarget.columns import is_answered, spare_names
 from ontarget.data.frames import tidy_answers
 from ontarget.errors import InputError, check_columns, first_line
 
-_FILES = {"-s": "source_text", "-t": "answer", "-r": "reference"}
-
-
-def find_program(program: str | Path | None = None) -> str:
-    name = str(program or os.environ.get("ONTARGET_COMET", "comet-score"))
-    if not (found := shutil.which(os.path.expanduser(name))):
-        raise InputError(
-            f"COMET's program {name!r} was not found. Install it apart (python -m venv comet && comet/bin/pip install "
-            "unbabel-comet 'setuptools<81') and pass program='comet/bin/comet-score', or set ONTARGET_COMET."
-        )
-    return found
+_TEXTS = ["source_text", "answer", "reference"]
+_COMET_FLAGS = ["-s", "-t", "-r"]  # for the files of those texts
+_ENGLISH_FINDER = "dslim/bert-base-NER"
 
 
 def comet(
@@ -38,66 +32,106 @@ def comet(
     model: str = "Unbabel/wmt22-comet-da",
     gpus: int | None = None,
 ) -> pd.DataFrame:
-    """Add the column `comet`, missing where there is no reference. `model` is a hub name or a checkpoint file."""
-    check_columns(answers, _FILES.values(), "comet")
-    executable, frame = find_program(program), tidy_answers(answers)
-    gpus = int(bool(shutil.which("nvidia-smi"))) if gpus is None else gpus
-    triples = [tuple(" ".join(text.split()) for text in row) for row in frame[list(_FILES.values())].to_numpy()]
-    distinct = [triple for triple in dict.fromkeys(triples) if triple[2]]  # a sweep repeats most translations
+    """Add the columns `comet` and `comet_model`. `model` is a hub name or a checkpoint file.
+
+    A row without a reference or an answer gets no score. A column `comet` of yours, or of another model, is kept as
+    `comet_original`.
+    """
+    check_columns(answers, _TEXTS, "comet")
+    executable = find_program(program)
+    frame = tidy_answers(answers)
+    segments: list[tuple[str, ...] | None] = []
+    for texts, answered in zip(frame[_TEXTS].to_numpy(), is_answered(frame)):
+        source, answer, reference = (" ".join(text.split()) for text in texts)  # COMET reads a line for each
+        segments.append((source, answer, reference) if answered and reference else None)
+    distinct = [segment for segment in dict.fromkeys(segments) if segment]  # a sweep repeats most translations
     if not distinct:
-        raise InputError("COMET needs references, and every one is empty. Fill in the column 'reference'.")
-    if "torch" in sys.modules:  # or else this process holds nothing on the card
+        raise InputError("COMET needs references, and no answer has one. Fill in the column 'reference'.")
+    scores = dict(zip(distinct, _run_comet(executable, str(model), gpus, distinct), strict=True))
+
+    is_rescoring = "comet_model" in frame and set(frame["comet_model"].dropna()) == {str(model)}
+    if not is_rescoring:
+        frame = frame.rename(columns=spare_names(frame.columns, ["comet", "comet_model"]))
+    return frame.assign(comet=[scores[segment] if segment else np.nan for segment in segments], comet_model=str(model))
+
+
+def find_program(program: str | Path | None = None) -> str:
+    """Return the path of `comet-score`."""
+    name = str(program or os.environ.get("ONTARGET_COMET", "comet-score"))
+    path = shutil.which(os.path.expanduser(name))
+    if not path:
+        raise InputError(
+            f"COMET's program {name!r} was not found. Install it apart (python -m venv comet && comet/bin/pip install "
+            "unbabel-comet 'setuptools<81') and pass program='comet/bin/comet-score', or set ONTARGET_COMET."
+        )
+    return path
+
+
+def _run_comet(executable: str, model: str, gpus: int | None, segments: list[tuple[str, ...]]) -> list[float]:
+    if gpus is None:
+        gpus = 1 if shutil.which("nvidia-smi") else 0
+    if "torch" in sys.modules:  # give back the GPU memory that this process no longer uses
         gc.collect()
         sys.modules["torch"].cuda.empty_cache()
-    with tempfile.TemporaryDirectory() as name:
-        output = Path(name, "scores.json")
-        command = [executable, "--model", str(model), "--gpus", str(gpus), "--quiet", "--to_json", str(output)]
-        for i, (flag, column) in enumerate(_FILES.items()):
-            Path(name, column).write_text("".join(f"{triple[i]}\n" for triple in distinct), "utf-8", "replace")
-            command += [flag, str(Path(name, column))]
-        run = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", env=os.environ | {"PYTHONUTF8": "1"}
-        )
-        if run.returncode or not output.exists():
-            reason = (run.stderr.strip().splitlines() or ["no message"])[-1]
-            raise InputError(f"comet-score failed: {reason} Check that it runs alone with --model {model}.")
-        (segments,) = json.loads(output.read_bytes()).values()
-    scores = dict(zip(distinct, (segment["COMET"] for segment in segments), strict=True))
-    return frame.assign(comet=[scores.get(triple, float("nan")) for triple in triples], comet_model=str(model))
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "scores.json")
+        command = [executable, "--model", model, "--gpus", str(gpus), "--quiet", "--to_json", str(output)]
+        for flag, name, lines in zip(_COMET_FLAGS, _TEXTS, zip(*segments)):
+            path = Path(folder, name)
+            path.write_text("\n".join(lines) + "\n", "utf-8", "replace")
+            command += [flag, str(path)]
+        environment = os.environ | {"PYTHONUTF8": "1"}
+        process = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
+        if process.returncode or not output.exists():
+            last_line = process.stderr.strip().rpartition("\n")[2] or "no message"
+            raise InputError(f"comet-score failed: {last_line} Check that it runs alone with --model {model}.")
+        (results,) = json.loads(output.read_bytes()).values()
+    return [result["COMET"] for result in results]
 
 
-DEFAULT = "dslim/bert-base-NER"
-
-
-def entities(answers: pd.DataFrame, *, finder: Any = DEFAULT) -> pd.DataFrame:
+def entities(answers: pd.DataFrame, *, finder: Any = _ENGLISH_FINDER) -> pd.DataFrame:
     """Add `entities` (the source's that the reference keeps verbatim) and `entities_missing`, for the metric `mer`.
 
     `finder` is a token-classification model's name, a loaded spaCy model, or a function from a text to its entities.
+    A column `entities` of yours is kept as `entities_original`.
     """
-    check_columns(answers, ["answer", "source_text", "reference"], "entities")
+    check_columns(answers, _TEXTS, "entities")
     frame = tidy_answers(answers)
-    if finder == DEFAULT and "source_language" in frame and set(frame["source_language"].dropna()) - {"en"}:
-        raise InputError(f"{DEFAULT} reads English sources only. Keep those rows, or pass a finder= for the language.")
-    find = _classifier(finder) if isinstance(finder, str) else finder
+    if finder == _ENGLISH_FINDER and "source_language" in frame and set(frame["source_language"].dropna()) - {"en"}:
+        raise InputError(f"{finder} reads English sources only. Keep those rows, or pass a finder= for the language.")
+    if isinstance(finder, str):
+        finder = _load_classifier(finder)
 
     @cache
-    def names(text: str) -> set[str]:
-        found = find(text) if text.strip() else []
-        return {str(getattr(entity, "text", entity)).strip() for entity in getattr(found, "ents", found)} - {""}
+    def names_in(source: str) -> set[str]:
+        if not source.strip():
+            return set()
+        result = finder(source)
+        spans = getattr(result, "ents", result)  # spaCy returns a document
+        return {str(getattr(span, "text", span)).strip() for span in spans} - {""}
 
-    kept = [
-        [n for n in names(x) if _holds(reference, n)] for x, reference in zip(frame["source_text"], frame["reference"])
-    ]
-    missing = [sum(not _holds(answer, name) for name in own) for answer, own in zip(frame["answer"], kept)]
-    return frame.assign(entities=[len(own) for own in kept], entities_missing=missing)
+    counts: list[tuple[float, float]] = []
+    for (source, answer, reference), answered in zip(frame[_TEXTS].to_numpy(), is_answered(frame)):
+        if answered:
+            expected = [name for name in names_in(source) if _holds(reference, name)]
+            counts.append((len(expected), sum(not _holds(answer, name) for name in expected)))
+        else:
+            counts.append((np.nan, np.nan))
+
+    added = ["entities", "entities_missing"]
+    is_recounting = frame.filter(added).select_dtypes("number").shape[1] == len(added)
+    if not is_recounting:
+        frame = frame.rename(columns=spare_names(frame.columns, added))
+    n_expected, n_missing = zip(*counts)
+    return frame.assign(entities=n_expected, entities_missing=n_missing)
 
 
 def _holds(text: str, name: str) -> bool:
-    """`US` is not in `USB`, but a name may touch a script without spaces."""
+    """Return whether the text has the name. `US` is not in `USB`, but a name may touch a script without spaces."""
     return bool(regex.search(rf"(?<![\p{{Latin}}\d]){regex.escape(name)}(?![\p{{Latin}}\d])", text))
 
 
-def _classifier(name: str) -> Callable[[str], Iterable[str]]:
+def _load_classifier(name: str) -> Callable[[str], Iterable[str]]:
     from transformers import pipeline
 
     try:
