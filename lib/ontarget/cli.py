@@ -1,16 +1,16 @@
-"""The command line: `ontarget run`, `ontarget score` and `ontarget init`."""
+"""The command line: `ontarget run`, `ontarget score` and `ontarget init`.
+
+Each command imports what it needs, so that `--help` is quick.
+"""
 
 import argparse
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
-
-import pandas as pd
+from typing import Any, NoReturn
 
 import ontarget as ot
-from ontarget.columns import SPARE_KIND
 from ontarget.errors import InputError
 
 
@@ -74,6 +74,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
+    from ontarget.columns import SPARE_KIND
     from ontarget.data import systems
 
     paths = systems.find(args.file, without=[args.source, args.reference])
@@ -122,7 +123,7 @@ def _column_names(pairs: list[list[str]]) -> dict[str, str | list[str]]:
     return {name: given[0] if len(given) == 1 else given for name, given in file_columns.items()}
 
 
-def _print_counts(title: str, column: pd.Series) -> None:
+def _print_counts(title: str, column: Any) -> None:
     counts = [f"{count} {value}" for value, count in column.value_counts().items()]
     if counts:
         print(f"{title}: {', '.join(counts)}")

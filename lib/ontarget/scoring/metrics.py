@@ -24,6 +24,7 @@ from ontarget.scoring import confusion, sense
 from ontarget.scoring.judge import scores_zero
 from ontarget.values import has_text
 from ontarget.verdicts.detectors import BUILT_IN, FUNCTION
+from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
 
 DataDir = str | Path | None
@@ -147,7 +148,7 @@ def _lcr_by_langdetect(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
     detector = BUILT_IN["langdetect"]()
     language = rows["language"].iloc[0]
     variety = languages.of_rows(rows[:1])[0]
-    if not detector.knows(variety):
+    if not detector.knows(variety) or is_unreliable("langdetect", variety):
         note = f"langdetect cannot tell {variety}, which is left out of its LCR."
         return replace(_not_applicable(rows), note=note)
     detected = [detector.raw_language(split_reasoning(answer)[0]) for answer in rows["answer"]]

@@ -17,10 +17,8 @@ from ontarget.scoring.groups import Cell, Group
 from ontarget.scoring.metrics import COMPARISONS, METRICS, Counts, Metric, changes
 from ontarget.scoring.statistics import Sample
 from ontarget.values import several
-from ontarget.verdicts.reliability import doubts
+from ontarget.verdicts.reliability import doubts, is_unreliable
 
-SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
-PARTLY_PAIRED = "No star where a system and its baseline share under 90% of their questions: p is for those alone."
 _USUAL_METRICS = ("correct", "useful", "lcr", "echo", "loop", "cut_off", "bleu", "chrf", "ceiling")
 
 
@@ -246,6 +244,9 @@ def _with_trusted_verdicts(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
     detectors = rows["detector"].dropna().unique() if "detector" in rows else []
     for detector in detectors:
         notes += doubts(detector, [variety])
+        if is_unreliable(detector, variety):
+            rows = rows[rows["detector"] != detector]
+            notes.append(f"So {variety} is left out of any such rate over several languages.")
     return rows, notes
 
 
