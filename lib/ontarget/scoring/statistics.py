@@ -9,7 +9,7 @@ from scipy import sparse, stats
 
 LEVEL = 0.05  # of every test; intervals are 95%
 _TAIL = LEVEL / 2
-_DRAWS_PER_RIVAL = 200  # so that Holm's correction of the smallest possible p is 0.005
+_DRAWS_PER_RIVAL = 100  # so that the smallest possible p is still under 0.01 after the correction
 _MAX_WEIGHTS = 2**22  # random weights held in memory at once
 
 
