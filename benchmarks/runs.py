@@ -40,10 +40,9 @@ def fill(folder: Path, answers: int) -> None:
             tokens = random.choices(range(1000, 49_000), k=TOKENS)
             return {"answer": self.job.row.model.tokenizer.decode(tokens), "token_ids": tokens, "finish": "length"}
 
-    def decode(model: Any, prompts: Any, options: Any, batch_size: Any, on_step: Any) -> Any:
+    def decode(model: Any, prompts: Any, options: Any, batch_size: Any, counts: Any) -> Any:
         for jobs in prompts:
-            on_step([Random(job) for job in jobs], 0)
-        return {}
+            yield [Random(job) for job in jobs], []
 
     random.seed(0)
     batching.decode = decode

@@ -28,23 +28,37 @@ def is_trial(request):
 
 
 @contextlib.contextmanager
-def serving(reply):
-    """`reply` takes a request, and gives a status with JSON or bytes, `HANG`, or None to drop the connection."""
-    requests, closing = [], threading.Event()
+def serving(reply, pages=None):
+    """`reply` takes a request, and gives a status with JSON or bytes, `HANG`, or None to drop the connection.
+
+    `pages` has the JSON that a GET finds at each path, and may change while the server runs.
+    """
+    requests, paths, headers, closing = [], [], [], threading.Event()
 
     class Chat(BaseHTTPRequestHandler):
+        def do_GET(self):
+            page = (pages or {}).get(self.path)
+            self.send((200, page) if page else (404, {}))
+
         def do_POST(self):
-            requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            if (answer := reply(request)) is HANG:
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            requests.append(request)
+            paths.append(self.path)
+            answer = reply(request)
+            if answer is HANG:
                 closing.wait()
             elif answer:
-                status, body = answer
-                with contextlib.suppress(OSError):
-                    self.send_response(status)
-                    self.send_header("Content-Type", "application/json")
-                    self.send_header("Retry-After-Ms", "1")
-                    self.end_headers()
-                    self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+                self.send(answer)
+
+        def send(self, answer):
+            headers.append(str(self.headers))
+            status, body = answer
+            with contextlib.suppress(OSError):
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Retry-After-Ms", "1")
+                self.end_headers()
+                self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
         def log_message(self, *_):
             pass
@@ -55,7 +69,8 @@ def serving(reply):
     with Server(("127.0.0.1", 0), Chat) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/v1", requests=requests)
+            url = f"http://127.0.0.1:{server.server_port}/v1"
+            yield SimpleNamespace(url=url, requests=requests, paths=paths, headers=headers)
         finally:
             closing.set()
             server.shutdown()

@@ -37,7 +37,7 @@ FAULTS = {
 
 @pytest.fixture(autouse=True)
 def key(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("ONTARGET_ENDPOINT_KEY", "sk-secret")
 
 
 def last(request):
@@ -119,24 +119,45 @@ def test_a_passing_fault_is_bridged(fault):
 def test_a_failed_request_is_no_answer_and_only_it_is_asked_again(fault, has_folder, tmp_path):
     broken, options = {"c"}, {"run_dir": tmp_path} if has_folder else {}
     with serving(lambda request: FAULTS[fault] if last(request)[-1] in broken else shouted(request)) as server:
-        settings = {"model": "m", "retries": 0, "timeout": 1 if fault == "hang" else 60}
+        settings = {"model": "m", "retries": 0, "workers": 1, "timeout": 1 if fault == "hang" else 60}
         served = ot.endpoint(server.url, **settings)
-        with pytest.raises(ot.InputError, match="no answer for row 'c'.* 3 of 4 answers are kept"):
-            run(served, PROMPTS[:4], ot.Vanilla(), **options)
+        with pytest.warns(UserWarning, match="no answer in 1 of 4 rows.*row 'c'"):
+            partly = run(served, PROMPTS[:4], ot.Vanilla(), **options)
+        assert partly["answer"].tolist() == ["WAS IST A", "WAS IST B", "", "WAS IST D"]
+        assert partly["unanswered"].notna().tolist() == (partly["finish"] == "unanswered").tolist() == [0, 0, 1, 0]
         if has_folder:
-            assert sorted(ot.read_run(tmp_path)["id"]) == list("abd")
+            assert ot.read_run(tmp_path).dropna(subset="unanswered")["id"].tolist() == ["c"]
             served = ot.endpoint(server.url, **settings)
         broken.clear()
         answers = run(served, PROMPTS[:4], ot.Vanilla(), **options)
     assert answers["answer"].tolist() == PROMPTS["prompt"][:4].str.upper().tolist()
-    assert asked(server) == {"a": 1, "b": 1, "c": 2, "d": 1}
+    assert asked(server) == {"a": 1, "b": 1, "c": 2, "d": 1} and "unanswered" not in answers
+    if has_folder:
+        assert sorted(ot.read_run(tmp_path)["answer"]) == answers["answer"].tolist()
+
+
+def test_twenty_rows_that_always_fail_block_no_resume_and_count_in_no_rate(tmp_path):
+    prompts = pd.DataFrame({"prompt": [f"Frage {n}" for n in range(30)], "language": "de"})
+
+    def reply(request):
+        return refused(400, "Flagged") if last(request) in set(prompts["prompt"][:20]) else said(GERMAN)
+
+    with serving(reply) as server:
+        for _ in range(2):
+            with pytest.warns(UserWarning, match="20 of 30 rows"):
+                answers = run(ot.endpoint(server.url, model="m"), prompts, ot.Vanilla(), run_dir=tmp_path)
+    assert sum(last(request) == "Frage 25" for request in server.requests) == 1
+    for rows in (answers, ot.read_run(tmp_path)):
+        summary = ot.summarize(ot.score(rows), metrics="on_target")
+        assert summary[["value", "n", "n_unanswered"]].values.tolist() == [[1.0, 10, 20]]
+        assert rows["unanswered"].str.contains("Flagged").sum() == 20
 
 
 def test_what_a_failed_call_got_serves_only_that_call_again(tmp_path):
     with serving(lambda request: None if last(request)[-1] == "c" else shouted(request)) as server:
         served = ot.endpoint(server.url, model="m", retries=0)
         for _ in range(2):
-            with pytest.raises(ot.InputError, match="2 of 3 answers are kept"):
+            with pytest.warns(UserWarning, match="1 of 3 rows"):
                 run(served, PROMPTS[:3], ot.Vanilla())
             run(served, PROMPTS[3:4], ot.Vanilla())
         assert asked(server) == {"a": 1, "b": 1, "c": 2, "d": 2}
@@ -146,10 +167,10 @@ def test_what_a_failed_call_got_serves_only_that_call_again(tmp_path):
 
 def test_a_retry_that_is_cut_short_goes_on_in_another_process(tmp_path):
     with serving(lambda _: None if len(server.requests) == 3 else said(ENGLISH)) as server:
-        with pytest.raises(ot.InputError, match="0 of 1 answers"):
+        with pytest.warns(UserWarning, match="1 of 1 rows"):
             run(ot.endpoint(server.url, model="m", retries=0), QUESTION, ot.Retry(), run_dir=tmp_path)
         run(ot.endpoint(server.url, model="m"), QUESTION, ot.Retry(), run_dir=tmp_path)
-    assert len(server.requests) == 4 + 1 and not (tmp_path / "spare.json").exists()
+    assert len(server.requests) == 4 + 2 and not (tmp_path / "spare.json").exists()
 
 
 def test_each_row_samples_with_its_own_seed():
@@ -173,7 +194,11 @@ def test_a_server_that_refuses_everything_is_soon_left_alone():
     many = pd.concat([PROMPTS] * 50, ignore_index=True).assign(id=lambda rows: rows.index)
     with serving(lambda _: refused(401, "Wrong key sk-secret")) as server, pytest.raises(ot.InputError) as error:
         run(ot.endpoint(server.url, model="m", workers=2), many, ot.Vanilla())
-    assert len(server.requests) < 30 and "Wrong key ***" in str(error.value)
+    assert (
+        len(server.requests) < 30
+        and "ONTARGET_ENDPOINT_KEY" in str(error.value)
+        and "Wrong key ***" in str(error.value)
+    )
 
 
 def test_requests_are_under_way_at_once():
@@ -223,3 +248,32 @@ def test_what_needs_weights_says_so(tmp_path):
         ):
             with pytest.raises(ot.InputError, match="endpoint"):
                 attempt()
+
+
+@pytest.mark.parametrize(("word", "finish"), [("STOP", "stop"), ("max_tokens", "length"), ("MAX_TOKENS", "length")])
+def test_finish_reasons_in_other_words(word, finish):
+    with serving(lambda _: said("Dort.", word)) as server:
+        assert run(ot.endpoint(server.url, model="m"), QUESTION, ot.Vanilla())["finish"].item() == finish
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Dort \ud83d.", "Dort \ufffd."),
+        *((text, text) for text in ("Das Tag <think> öffnet.", "Mit </think> endet es.")),
+    ],
+)
+def test_a_broken_character_or_a_mentioned_tag_loses_nothing(text, kept, tmp_path):
+    with serving(lambda _: said(text)) as server:
+        answers = run(ot.endpoint(server.url, model="m"), QUESTION, ot.Vanilla(), run_dir=tmp_path)
+    assert answers["answer"].item() == ot.read_run(tmp_path)["answer"].item() == kept
+
+
+def test_answers_under_another_extra_body_are_kept_apart_and_its_values_are_not_stored(tmp_path):
+    with serving(shouted) as server:
+        for body in ({}, {"user": "first-secret"}, {"user": "second-secret"}):
+            run(ot.endpoint(server.url, model="m", extra_body=body), PROMPTS[:2], ot.Vanilla(), run_dir=tmp_path)
+    stored = ot.read_run(tmp_path)
+    assert stored.groupby("extra_body", dropna=False).size().tolist() == [2, 2, 2] and stored["weights"].nunique() == 1
+    assert ot.summarize(ot.score(stored), metrics="on_target")["n"].tolist() == [2, 2, 2]
+    assert not any("secret" in path.read_text() for path in tmp_path.iterdir())

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ NAN = float("nan")
 
 @pytest.fixture(autouse=True)
 def key(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("ONTARGET_ENDPOINT_KEY", "sk-secret")
 
 
 def scored(*answers):
@@ -81,7 +82,7 @@ def test_the_judge_retries_caches_and_keeps_no_key(tmp_path):
                 assert grades(server, "a", "a", "English", "b", retries=1, cache_dir=tmp_path) == [2, 2, 0, NAN]
             assert asked(server) == calls
     assert {request["temperature"] for request in server.requests} == {0}
-    (saved,) = tmp_path.rglob("*.json")
+    (saved,) = tmp_path.rglob("*.jsonl")
     assert "secret" not in saved.read_text()
 
 
@@ -98,6 +99,8 @@ def test_grades_cached_by_the_release_are_found_without_a_request(tmp_path):
         assert grades(server, "Schön", cache_dir=tmp_path) == [1] and not server.requests
         for damaged in ('"Sco', "[1]", '"no grade"'):
             path.write_text(damaged)
+            for journal in tmp_path.glob("*.jsonl"):
+                journal.unlink()
             assert grades(server, "Schön", cache_dir=tmp_path) == [3]
 
 
@@ -168,7 +171,7 @@ def test_one_rows_fault_is_a_missing_grade():
 
 TRIAL_FAULTS = {
     **{name: FAULTS[name] for name in ("400", "dropped", "html", "only reasoning", "cut thinking", "words")},
-    "key": (refused(401, "Wrong key: sk-secret"), r"Wrong key: \*\*\*.*OPENAI_API_KEY"),
+    "key": (refused(401, "Wrong key: sk-secret"), r"Wrong key: \*\*\*.*ONTARGET_ENDPOINT_KEY"),
     "key as 200": (said("Wrong key: sk-secret"), "Wrong key"),
     "model": (refused(404, "No model m"), "No model m.*model's name"),
 }
@@ -258,9 +261,9 @@ def test_without_any_grade_there_is_no_score_and_no_average(tmp_path, suffix):
     unseen = scored("a").assign(language="pt")
     rows = pd.concat([graded("de", None, NAN), graded("fr", None, None), graded("es", 2, None), unseen])
     summary = ot.summarize(ot.read_answers(ot.write(rows, tmp_path / f"a.{suffix}")), metrics="judge", average=True)
-    assert summary["language"].tolist() == ["de", "fr", "es", "pt", "avg"]
-    assert summary["value"].tolist() == pytest.approx([NAN, 0, 100, NAN, NAN], nan_ok=True)
-    assert summary["notes"].str.contains("grades are missing").tolist() == [True, False, False, False, True]
+    assert summary["language"].tolist() == ["de", "fr", "es", "pt", "all", "avg"]
+    assert summary["value"].tolist() == pytest.approx([NAN, 0, 100, NAN, NAN, NAN], nan_ok=True)
+    assert summary["notes"].str.contains("grades are missing").tolist() == [True, False, False, False, True, True]
     assert "grades are missing" in str(ot.table(summary))
 
 
@@ -270,7 +273,30 @@ def test_one_oddly_worded_reply_to_a_later_trial_does_not_end_the_run():
     def reply(request):
         if is_trial(request):
             return next(trials)
-        return refused(400, "no") if case(request)["answer"] == "a" else said("2")
+        return refused(400, "no") if case(request)["answer"] != "f" else said("2")
 
-    with serving(reply) as server, pytest.warns(UserWarning, match="1 of 2"):
-        assert grades(server, "a", "b") == [NAN, 2]
+    with serving(reply) as server, pytest.warns(UserWarning, match="5 of 6"):
+        assert grades(server, *"abcdef", workers=1) == [*[NAN] * 5, 2] and not list(trials)
+
+
+def test_the_judge_sees_all_that_the_model_was_given():
+    turns = [{"role": "user", "content": "Hallo"}, {"role": "assistant", "content": "Guten Tag"}]
+    rows = scored("a", "a").assign(system="Sei knapp.", context=["In Smiljan.", "In Graz."], history=[turns, turns])
+    with serving(after_the_trial(lambda request: said("3" if "Smiljan" in str(request) else "1"))) as server:
+        assert ot.judge(rows, model="m", base_url=server.url)["judge"].tolist() == [3, 1]
+    shown = case(server.requests[-1])
+    assert (shown["system_prompt"], shown["earlier_turns"], shown["request"]) == ("Sei knapp.", turns, "Was nun?")
+
+
+def test_a_users_own_grades_are_kept_and_a_row_without_an_answer_gets_none():
+    rows = scored("a", "").assign(judge="Anna", finish=["stop", "unanswered"], verdict=["ok", None])
+    with serving(lambda _: said("2")) as server:
+        again = ot.judge(ot.judge(rows, model="m", base_url=server.url), model="m", base_url=server.url)
+    assert again["judge"].tolist() == pytest.approx([2, NAN], nan_ok=True) and set(again["judge_original"]) == {"Anna"}
+
+
+def test_callers_that_make_the_same_call_at_once_pay_for_it_once():
+    """As every process of a script does under torchrun."""
+    with serving(lambda _: said("2")) as server, ThreadPoolExecutor(4) as callers:
+        assert list(callers.map(lambda _: grades(server, *"abcdef"), range(4))) == [[2] * 6] * 4
+    assert asked(server) == list("abcdef")

@@ -21,7 +21,7 @@ import ontarget as ot
 import tiny
 from conftest import TORCHRUN
 from ontarget.analysis.continuations import loglikelihoods
-from ontarget.models.loading import Model
+from test_runs import fill_disk_after_one_write
 
 OPTIONS = ["le chat noir dort sur la table du salon", "le chat", "non", "a", "un grand chien"]
 ITEMS = pd.DataFrame(
@@ -224,11 +224,6 @@ def test_format_1_is_found_again_with_nothing_computed(tmp_path):
     assert scores(stored) == pytest.approx(scores(mark(model)), abs=1e-3)
 
 
-def test_a_model_in_training_cannot_save(model, tmp_path):
-    with pytest.raises(ot.InputError, match="those in memory may change"):
-        mark(Model.live(model.network, model.codec), run_dir=tmp_path)
-
-
 def test_results_are_never_read_as_answers(model, instructions, tmp_path):
     mark(model, ITEMS[:1], run_dir=tmp_path)
     with pytest.raises(ot.InputError, match="not a run folder"):
@@ -257,13 +252,8 @@ def test_an_unknown_format_is_refused(model, tmp_path, card, said):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(model, tmp_path, monkeypatch):
-    real = Path.open
-
-    def full_after_one(path, mode="r", **options):
-        return real(Path("/dev/full") if mode == "ab" and path.exists() else path, mode, **options)
-
     with monkeypatch.context() as patch, pytest.raises(ot.InputError, match=os.strerror(errno.ENOSPC)):
-        patch.setattr(Path, "open", full_after_one)
+        fill_disk_after_one_write(patch)
         mark(model, run_dir=tmp_path)
     with passes(model) as seen:
         mark(model, run_dir=tmp_path)

@@ -19,7 +19,7 @@ from ontarget.engine.jobs import Options
 
 LIB = ROOT / "lib" / "ontarget"
 FLOW = [
-    *"errors values columns languages storage launcher progress reasoning client".split(),
+    *"errors values columns languages storage launcher progress resuming reasoning client".split(),
     *"data prompts verdicts scoring report plot models methods papers engine guard generation deploy".split(),
     *"training analysis notebook cli".split(),
 ]
@@ -62,7 +62,14 @@ def test_the_column_lists_equal_what_is_made(model, instructions):
     numeric = {field.name for field in settings if field.type in (int, float)}
     assert set(columns.NUMERIC_SETTINGS) == numeric
     answers = ot.generate(model, instructions, ot.Vanilla(), max_new_tokens=1, temperature=1, progress=False)
-    assert set(answers) - set(instructions) == {*columns.DESCRIPTION, *columns.TITLES, *columns.SEARCH, *columns.RESULT}
+    assert set(answers) - set(instructions) == {
+        "weights",
+        "dtype",
+        *columns.DESCRIPTION,
+        *columns.TITLES,
+        *columns.SEARCH,
+        *columns.RESULT,
+    }
     assert set(ot.score(answers)) - set(answers) == set(columns.ADDED["score"])
 
 

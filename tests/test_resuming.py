@@ -6,12 +6,15 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import ontarget as ot
+from ontarget.storage import replacing
 from test_decoding import results, run
 from test_runs import SWEEP, computed
 from test_training import RECIPE, ROWS, weights
@@ -66,21 +69,15 @@ def test_an_edited_prompt_is_never_paired_with_the_old_one(model, tmp_path, chan
     prompts = asking("AB", id=["a", "b"])
     run(model, prompts, SWEEP, run_dir=tmp_path)
     run(model, prompts[:1].assign(**change), SWEEP[0], run_dir=tmp_path)
-    with pytest.warns(UserWarning, match="another prompt before, such as 'a'"):
-        stored = ot.read_run(tmp_path)
+    stored = ot.read_run(tmp_path)
     assert stored.groupby("question").size().to_dict() == {"a": 2, "a~2": 1, "b": 2}
 
 
-def test_a_folder_in_which_a_release_stored_moved_prompts_again(model, tmp_path):
-    (folder := tmp_path / "old").mkdir()
-    for n, letters in enumerate(["ABC", "BC"], 1):
-        run(model, asking(letters), ot.Vanilla(), run_dir=tmp_path / letters)
-        lines = next((tmp_path / letters).glob("*.jsonl")).read_bytes().replace(b', "placed": true', b"")
-        (folder / f"answers-{n:06d}-00000000.jsonl").write_bytes(lines)
-    shutil.copy(tmp_path / "BC" / "run.json", folder)
-    assert held(folder) == "ABC"
-    assert not any(computed(run(model, asking(order), ot.Vanilla(), run_dir=folder)) for order in ("BC", "CAB"))
-    assert held(folder) == "ABC" and ot.read_run(folder)["id"].is_unique
+@pytest.mark.parametrize("method", [ot.Vanilla(), ot.Retry(tries=2)], ids=["sampling", "retry"])
+def test_without_ids_a_sample_does_not_depend_on_its_rows_place(model, method):
+    search = {} if isinstance(method, ot.Retry) else {"temperature": 1.0}
+    forward, backward = (run(model, asking(letters), method, **search) for letters in ("ABCD", "DCB"))
+    assert forward["token_ids"][1:].tolist() == backward["token_ids"][::-1].tolist()
 
 
 def test_a_damaged_line_is_reported_and_a_copy_changes_nothing(model, tmp_path):
@@ -96,7 +93,20 @@ def test_a_damaged_line_is_reported_and_a_copy_changes_nothing(model, tmp_path):
     for name in ("answers-old-copy.jsonl", f"{path.stem} (1).jsonl"):
         shutil.copy(path, tmp_path / name)
     run(model, asking("ABCD"), ot.Vanilla(), run_dir=tmp_path, max_new_tokens=2)
-    assert held(tmp_path) == "ABCD" and set(ot.read_run(tmp_path)["max_new_tokens"]) == {2}
+    assert held(tmp_path) == "AABBCCD"
+
+
+def test_a_folder_is_replaced_whole_and_what_a_killed_writer_left_is_removed(tmp_path):
+    (target := tmp_path / "merged").mkdir()
+    (target / "old").touch()
+    code = "import os, sys, pathlib\nfrom ontarget.storage import replacing\n"
+    code += "with replacing(pathlib.Path(sys.argv[1])) as new: new.mkdir(); os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", code, target])
+    assert len(list(tmp_path.iterdir())) == 2 and [path.name for path in target.iterdir()] == ["old"]
+    with replacing(target) as partial:
+        partial.mkdir()
+        (partial / "new").touch()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["merged", "new"]
 
 
 @contextlib.contextmanager

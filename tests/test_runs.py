@@ -10,13 +10,14 @@ import sys
 import time
 from dataclasses import dataclass
 
+import pandas as pd
 import psutil
 import pytest
 
 import ontarget as ot
 import tiny
 from conftest import ROOT, TORCHRUN
-from ontarget.data import runs
+from ontarget.storage import Journal
 from test_decoding import results, run
 
 SWEEP = ot.sweep(ot.AntiLM, gamma=[0.2, 0.8])
@@ -28,6 +29,17 @@ def computed(answers):
 
 def saved(folder):
     return sum(path.read_bytes().count(b"\n") for path in folder.glob("*.jsonl"))
+
+
+def fill_disk_after_one_write(patch):
+    append = Journal.append
+
+    def then_full(journal, records):
+        append(journal, records)
+        journal._file.close()
+        journal._file = open("/dev/full", "wb")  # noqa: SIM115
+
+    patch.setattr(Journal, "append", then_full)
 
 
 def test_only_what_is_missing_is_computed(model, sentences, tmp_path):
@@ -60,14 +72,72 @@ def test_no_change_reuses_an_old_row(sentences, tmp_path):
         run(stale, sentences, SWEEP, run_dir=runs)
 
 
-def test_read_run_gives_what_was_last_asked_for(model, sentences, tmp_path):
-    first = run(model, sentences, SWEEP, run_dir=tmp_path)
-    run(model, sentences, SWEEP, run_dir=tmp_path, max_new_tokens=2)
-    assert not computed(run(model, sentences.assign(reference="new"), SWEEP, run_dir=tmp_path))
+def sizes(stored, **options):
+    return ot.summarize(ot.score(stored), metrics="on_target", by="method", **options)["n"].tolist()
+
+
+def test_read_run_gives_all_that_is_stored_and_no_summary_merges_it(instructions, tmp_path):
+    folder, prompts = tiny.build(tmp_path / "model"), instructions[:2]
+    calls = [run(ot.load(folder), prompts, ot.Vanilla(), run_dir=tmp_path, max_new_tokens=n) for n in (8, 2)]
+    calls.append(run(ot.load(folder, dtype="bfloat16"), prompts, ot.Vanilla(), run_dir=tmp_path))
+    calls.append(run(ot.load(tiny.build(folder, seed=7)), prompts, ot.Vanilla(), run_dir=tmp_path))
     stored = ot.read_run(tmp_path)
-    assert set(stored["reference"]) == {"new"} and sorted(results(stored)) == sorted(results(first))
-    run(ot.load(model.name, dtype="bfloat16"), sentences[:1], SWEEP, run_dir=tmp_path)
-    assert len(ot.read_run(tmp_path)) == 2  # never a mixture of weights
+    apart = ["weights", "dtype", "max_new_tokens", "id"]
+    expected = pd.concat(calls).sort_values(apart, ignore_index=True)
+    pd.testing.assert_frame_equal(stored.sort_values(apart, ignore_index=True), expected, check_like=True)
+    assert sizes(stored) == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize(("column", "is_read"), [("system", True), ("context", True), ("gold", False)])
+def test_changed_prompts_are_a_version_of_their_own(model, tmp_path, has_ids, column, is_read):
+    prompts = ot.dataset("instructions", languages="fr", limit=4).assign(**{column: "un"})
+    prompts = prompts if has_ids else prompts.drop(columns=["id", "question"])
+    changed = prompts.assign(**{column: ["deux", "deux", "deux", "un"]})
+    first = run(model, prompts, ot.Vanilla(), run_dir=tmp_path)
+    assert "prompt_version" not in ot.read_run(tmp_path)
+    second = run(model, changed, ot.Vanilla(), run_dir=tmp_path)
+    assert bool(computed(second)) == is_read and not computed(run(model, prompts, ot.Vanilla(), run_dir=tmp_path))
+    stored = ot.read_run(tmp_path)
+    for version, answers in ((1, first), (2, second)):
+        rows = stored[stored["prompt_version"] == version]
+        assert sorted(zip(rows[column], rows["answer"])) == sorted(zip(answers[column], answers["answer"]))
+    assert sizes(stored) == [4, 4] and sizes(stored, pool=["prompt_version"]) == [8]
+
+
+def test_a_column_that_decides_nothing_is_brought_up_to_date(model, instructions, tmp_path):
+    for topic in ("old", "new"):
+        run(model, instructions.assign(topic=topic), ot.Vanilla(), run_dir=tmp_path)
+    assert ot.read_run(tmp_path)["topic"].tolist() == ["new"] * len(instructions)
+
+
+def test_what_decides_answers_and_has_no_column_is_a_version_of_the_method(folders, instructions, tmp_path):
+    run(ot.load(folders()[0]), instructions[:1], ot.Vanilla(), run_dir=tmp_path)
+    run(ot.load(folders()[0], frame="alpaca"), instructions[:2], ot.Vanilla(), run_dir=tmp_path)
+    assert ot.read_run(tmp_path)["method_version"].tolist() == [1, 2, 2]
+
+
+def test_one_folder_under_several_names_is_one_model(instructions, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tiny.build(tmp_path / "m")
+    work = [computed(run(ot.load(name), instructions, ot.Vanilla(), run_dir="run")) for name in ("./m", folder, "m")]
+    assert work[0] and work[1:] == [0, 0] and ot.read_run("run")["model"].tolist() == ["m"] * len(instructions)
+
+
+def test_an_edit_in_memory_and_an_edit_of_a_methods_code_are_seen(folders, instructions, tmp_path):
+    model = ot.load(folders()[0])
+
+    def with_bonus(bonus):
+        space = {"ot": ot, "dataclass": dataclass, "__name__": __name__}
+        lines = ["@dataclass(frozen=True)", "class Mine(ot.Method):", "    version = '1'"]
+        exec("\n".join([*lines, f"    def term(self, step): return step.mask('x', lambda: [70]) * {bonus}"]), space)
+        return run(model, instructions[:2], space["Mine"](), run_dir=tmp_path)
+
+    assert computed(with_bonus(0.0)) and not computed(with_bonus(0.0))
+    assert with_bonus(99.0)["token_ids"].tolist() == [[70] * 8] * 2
+    model.network.lm_head.weight.data.neg_()
+    assert computed(with_bonus(0.0))
+    assert ot.read_run(tmp_path).groupby(["weights", "method_version"]).size().tolist() == [2, 2, 2]
 
 
 def test_a_users_method_is_reused_only_under_its_own_version(model, sentences, tmp_path):
@@ -87,15 +157,8 @@ def test_a_torn_record_is_redone(model, sentences, tmp_path):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_is_a_clear_error(model, sentences, tmp_path, monkeypatch):
-    append = runs.RunFolder.append
-
-    def then_full(folder, rows):
-        append(folder, rows)
-        folder._file.close()
-        folder._file = open("/dev/full", "wb")  # noqa: SIM115
-
     with monkeypatch.context() as patch, pytest.raises(ot.InputError, match=os.strerror(errno.ENOSPC)):
-        patch.setattr(runs.RunFolder, "append", then_full)
+        fill_disk_after_one_write(patch)
         run(model, sentences, SWEEP, run_dir=tmp_path, batch_size=1)
     assert 0 < len(ot.read_run(tmp_path)) < 8
     assert results(run(model, sentences, SWEEP, run_dir=tmp_path)) == results(run(model, sentences, SWEEP))
@@ -120,6 +183,24 @@ def test_format_1_opens_and_is_reused(tmp_path):
     assert not computed(reused) and results(reused) == results(stored) == results(
         run(model, prompts, [ot.PED(), ot.Vanilla()])
     )
+
+
+@pytest.mark.parametrize("release", ["ab21b3b", "d04135e"])
+def test_a_much_used_folder_of_format_1_opens_whole_and_is_reused_where_that_is_safe(release, tmp_path):
+    """`tests/formats/README.md` lists the calls that made it."""
+    folder = shutil.copytree(ROOT / "tests" / "formats" / f"run_1_{release}", tmp_path / "run")
+    model = ot.load(ROOT / "tests" / "formats" / "1" / "base")
+    stored = ot.read_run(folder)
+    greedy = stored[stored["temperature"].isna() & (stored["max_new_tokens"] == 8)]
+    assert (len(stored), len(greedy)) == (11, 8) and set(stored["dtype"]) == {"float32"}
+    assert set(greedy["context"]) == {"Il pleut."} and set(greedy["contrast"].dropna()) == {"x"}
+
+    prompts = pd.DataFrame({"prompt": ["Trois ?", "Deux ?", "Un ?", "Un ?"], "language": "fr", "context": "Il pleut."})
+    reused = run(model, prompts, [ot.Vanilla(), ot.AntiLM()], run_dir=folder)
+    assert not computed(reused) and results(reused) == results(run(model, prompts, [ot.Vanilla(), ot.AntiLM()]))
+    assert sorted(ot.read_run(folder)["answer"]) == sorted(stored["answer"])
+    assert computed(run(model, prompts[2:3], ot.Vanilla(), run_dir=folder, temperature=1))  # seeded by its row number
+    assert len(ot.read_run(folder)) == 12
 
 
 SLOW = """
@@ -147,8 +228,8 @@ def test_kill_9_loses_nothing_and_leaves_no_process(model, tmp_path):
     _, alive = psutil.wait_procs(workers, timeout=5)
     assert len(workers) == 2 and all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
     assert 3 <= saved(tmp_path) < 40
-    slow = dataclass(frozen=True)(type("Slow", (ot.Method,), {"version": "1"}))
-    assert results(run(model, prompts, slow(), run_dir=tmp_path)) == results(run(model, prompts, ot.Vanilla()))
+    exec(SLOW.partition("prompts =")[0], space := {"__name__": "__main__"})
+    assert results(run(model, prompts, space["Slow"](), run_dir=tmp_path)) == results(run(model, prompts, ot.Vanilla()))
     assert saved(tmp_path) == 40
 
 

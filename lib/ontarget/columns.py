@@ -59,9 +59,6 @@ NUMBERS = (
 LISTS = ("token_ids", "spans", "span_languages", "history")
 LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, "detected", "reasoning_language")
 
-# In a run folder, a later answer to the same prompt replaces an earlier one if it agrees in these.
-SAME_SYSTEM = (*SYSTEM, "num_beams", "temperature", "top_p", "seed")
-
 # Rows that differ in these are never pooled unasked.
 CONDITIONS = ("model", "task", "set", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language")
 APART = (*CONDITIONS, "detector", "rules_version")

@@ -2,22 +2,24 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ontarget import progress
 from ontarget.analysis.continuations import loglikelihoods
-from ontarget.analysis.marks import Marks
 from ontarget.analysis.questions import Question, pose
 from ontarget.columns import MULTIPLE_CHOICE
 from ontarget.errors import InputError, check_columns, check_number
+from ontarget.launcher import Team
 from ontarget.models import processes
 from ontarget.models.devices import free_memory, is_out_of_memory
 from ontarget.models.loading import Model, check_loaded
-from ontarget.models.tokenising import Tokens
+from ontarget.resuming import KeyedJournals, Steps, resume
+from ontarget.storage import claimed
 from ontarget.values import digest
 
+FORMAT = 1
 OKAPI_LIMIT = 2048  # tokens, for a model that states no limit
 
 
@@ -33,7 +35,7 @@ def multiple_choice(
     run_dir: str | Path | None = None,
     num_processes: int = 1,
 ) -> pd.DataFrame:
-    """`items` with each option's `loglikelihoods`, and `acc` and `acc_norm` for `ot.summarize`.
+    """Return `items` with each option's `loglikelihoods`, and `acc` and `acc_norm` for `ot.summarize`.
 
     Each item draws its shots from the `examples` of its language; `seed=None` takes the first ones.
 
@@ -60,15 +62,19 @@ def multiple_choice(
         results = processes.launch(num_processes, _answer_all, model, questions, run_dir)
     else:
         results = _answer_all(model, questions, run_dir)
-    scores = [own for _, own in results]
-    per_character = [np.divide(s, [max(1, len(text)) for text in texts]) for s, texts in zip(scores, items["options"])]
+    scores = [of_options for _, of_options in results]
+    choices = [np.argmax(of_options) for of_options in scores]
+    choices_by_length = []
+    for of_options, texts in zip(scores, items["options"]):
+        lengths = [max(1, len(text)) for text in texts]
+        choices_by_length.append(np.argmax(np.divide(of_options, lengths)))
     return items.assign(
         model=model.name,
-        shots=[used for used, _ in results],
+        shots=[shots_read for shots_read, _ in results],
         cut_tokens=[question.cut for question in questions],
         loglikelihoods=scores,
-        acc=items["label"] == np.array([np.argmax(s) for s in scores]),
-        acc_norm=items["label"] == np.array([np.argmax(s) for s in per_character]),
+        acc=items["label"] == np.array(choices),
+        acc_norm=items["label"] == np.array(choices_by_length),
     )
 
 
@@ -79,31 +85,38 @@ def _limit(model: Model, max_tokens: int | None) -> int:
     return min(max_tokens, model.weights.context_length or max_tokens)
 
 
+class _Marks(KeyedJournals):
+    """Multiple-choice format 1, in a folder of its own inside a run folder. docs/runs.md describes it."""
+
+    def open(self, stack: ExitStack, team: Team) -> dict[int, Any]:
+        team.from_first(lambda: stack.enter_context(claimed(self.folder / "marks.json", "multiple choice", FORMAT)))
+        return super().open(stack, team)
+
+
 def _answer_all(model: Model, questions: list[Question], run_dir: str | Path | None) -> list[tuple[int, list[float]]]:
-    """Each question's number of shots and its options' log-likelihoods, of which this process does its share."""
-    team, done = processes.team_for(model), {}
-    with ExitStack() as stack:
-        marks, saved = None, {}
-        if run_dir is not None:
-            weights = team.from_first(lambda: digest([model.weights.fingerprint, str(model.weights.dtype)]))
-            marks = Marks(run_dir, weights)
-            stack.callback(marks.close)
-            saved = team.from_first(marks.claim)
-        mine = range(team.rank, len(questions), team.size)
-        for place in stack.enter_context(progress.bar(mine, desc="multiple choice", disable=team.rank > 0)):
-            question = questions[place]
-            prefix, shots = question.prefix(model.codec)
-            if (key := digest([prefix, question.options])) not in saved:
-                saved[key] = _answer(model, question, prefix)
-                if marks:
-                    marks.append(key, saved[key])
-            done[place] = shots, list(saved[key])
-        for theirs in team.gather(done):
-            done |= theirs
-    return [done[place] for place in range(len(questions))]
+    """Return each question's number of shots and its options' log-likelihoods. This process computes its share."""
+    team = processes.team_for(model)
+    shots = []
+    keys = []
+    for question in questions:  # the prefixes are made again when their turn comes: together they take gigabytes
+        prefix, shots_read = question.prefix(model.codec)
+        shots.append(shots_read)
+        keys.append(digest([prefix, question.options]))
+    store = None
+    if run_dir is not None:
+        weights = team.from_first(lambda: digest([model.weights.fingerprint, str(model.weights.dtype)]))
+        store = _Marks(Path(run_dir).expanduser() / "multiple_choice", weights, "loglikelihoods", keys)
+
+    def compute(groups: list[list[int]]) -> Steps:
+        for (place,) in groups:
+            yield {place: _answer(model, questions[place])}, 0.0
+
+    groups = [[place] for place in range(len(questions))]
+    return list(zip(shots, resume(store, groups, compute, team, "multiple choice")))
 
 
-def _answer(model: Model, question: Question, prefix: Tokens) -> list[float]:
+def _answer(model: Model, question: Question) -> list[float]:
+    prefix, _ = question.prefix(model.codec)
     try:
         return loglikelihoods(model.network, prefix, question.options)
     except (MemoryError, RuntimeError) as error:

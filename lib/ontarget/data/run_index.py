@@ -1,144 +1,325 @@
-"""Which records a run folder has, where they lie, and which of them count. The records themselves stay on disk."""
+"""Which records a run folder holds, and which of them belong together. The records themselves stay on disk."""
 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ontarget.columns import LANGUAGES, SAME_SYSTEM
+from ontarget.columns import CHECKS, LANGUAGES, PROVENANCE, REASONING, SEARCH, UNANSWERED, spare_names
 from ontarget.data.chats import passage
-from ontarget.storage import json_records
-from ontarget.values import has_text
+from ontarget.data.frames import with_contrast
+from ontarget.storage import read_journal
+from ontarget.values import digest, has_text, is_missing, plain, without_surrogates
 
 OWN_FILE = re.compile(r"answers-(\d+)-[0-9a-f]{8}\.jsonl")
 
 
+def _texts(row: Mapping[str, Any], *columns: str) -> tuple[str, ...]:
+    return tuple(row[column] if has_text(row.get(column)) else "" for column in columns)
+
+
+def _scope(row: Mapping[str, Any]) -> tuple[str, ...]:
+    return _texts(row, *LANGUAGES, "script", "task", "set")
+
+
+def _model_input(row: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return all that a row gives the model to read."""
+    history = row.get("history")
+    turns = json.dumps(history, sort_keys=True, default=plain) if isinstance(history, list) and history else ""
+    return *_texts(row, "prompt", "source_text", "system"), passage(row), turns
+
+
+def _is_row_number(row_id: Any) -> bool:
+    return isinstance(row_id, str) and row_id.isdecimal()
+
+
+def _repeats(rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return, for each row with a mere row number, how many such rows before it have the same prompt."""
+    seen: Counter[tuple] = Counter()
+    repeats = []
+    for row in rows:
+        content = (_scope(row), _model_input(row))
+        repeats.append(seen[content] if _is_row_number(row["id"]) else 0)
+        seen[content] += _is_row_number(row["id"])
+    return repeats
+
+
+def stable_ids(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return ids that do not depend on the rows' order: a row number gives way to a hash of the row's prompt."""
+    ids = []
+    for row, repeat in zip(rows, _repeats(rows)):
+        if _is_row_number(row["id"]):
+            ids.append(digest([_scope(row), _model_input(row), repeat]))
+        else:
+            ids.append(str(row["id"]))
+    return ids
+
+
 class Prompt(NamedTuple):
-    id: str
-    languages: tuple[str, ...]  # and its task and set, which are never pooled either
-    text: int  # a hash of all that the row gives the model to read
-    is_numbered: bool  # its id may be a mere row number
+    """One prompt, whatever its place in a file. The numbers are Python's hashes, and are never stored."""
+
+    name: str | int  # the user's id, or for a mere row number the text that is asked
+    scope: tuple[str, ...]  # its languages, task and set
+    model_input: int
+    repeat: int  # a call may ask one prompt several times, for several samples
+    right_answers: int  # its gold and its reference
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Prompt":
-        def texts(*columns: str) -> tuple[str, ...]:
-            return tuple(row[column] if has_text(row.get(column)) else "" for column in columns)
+    def of(cls, row: Mapping[str, Any], repeat: int) -> "Prompt":
+        name = hash(_texts(row, "prompt", "source_text")) if _is_row_number(row["id"]) else str(row["id"])
+        gold = "" if is_missing(row.get("gold")) else json.dumps(row["gold"], default=plain)
+        return cls(name, _scope(row), hash(_model_input(row)), repeat, hash((gold, _texts(row, "reference"))))
 
-        history = row.get("history")
-        turns = str(history) if isinstance(history, list) and history else ""
-        text = hash((*texts("prompt", "source_text", "system"), passage(row), turns))
-        is_numbered = isinstance(row["id"], str) and row["id"].isdecimal()
-        return cls(str(row["id"]), texts(*LANGUAGES, "script", "task", "set"), text, is_numbered)
-
-    @property
-    def name(self) -> tuple:
-        return self.id, self.languages
+    @classmethod
+    def of_call(cls, rows: Sequence[Mapping[str, Any]]) -> list["Prompt"]:
+        return [cls.of(row, repeat) for row, repeat in zip(rows, _repeats(rows))]
 
     @property
-    def content(self) -> tuple:
-        return self.text, self.languages
+    def is_numbered(self) -> bool:
+        return isinstance(self.name, int)
+
+    @property
+    def as_asked(self) -> "Prompt":
+        """The prompt without its right answers, which decide nothing that the model says."""
+        return self._replace(right_answers=0)
+
+
+class PromptVersions:
+    """The sets of prompts that a folder has seen. A call that changes a prompt starts a new one, numbered from 1."""
+
+    def __init__(self) -> None:
+        self._versions: dict[int, dict[tuple, set[Prompt]]] = defaultdict(lambda: defaultdict(set))
+
+    def add(self, version: int, prompt: Prompt) -> None:
+        self._versions[version][prompt.name, prompt.scope].add(prompt)
+
+    def choose(self, prompts: Iterable[Prompt]) -> int:
+        """Return the version that has the most of these prompts and contradicts none of them, or else a new one."""
+        asked = set(prompts)
+        fitting = []
+        for version, by_name in self._versions.items():
+            namesakes = {prompt: by_name.get((prompt.name, prompt.scope), set()) for prompt in asked}
+            new_prompts = [prompt for prompt in asked if prompt not in namesakes[prompt]]
+            if all(namesakes[prompt] <= asked for prompt in new_prompts):
+                fitting.append((-len(new_prompts), version))
+        return max(fitting)[1] if fitting else max(self._versions, default=0) + 1
 
 
 class Entry(NamedTuple):
+    """Where a record lies, and what tells it from the others."""
+
     path: Path
     offset: int
     key: str
+    model: str
     weights: str
-    system: tuple[str, ...]  # begins with the model
+    system: tuple[str, ...]  # the method, the search, and the rest of `PROVENANCE`
+    edition: str
     prompt: Prompt
+    prompt_version: int
+    id: str
     question: str
     has_reasoning: bool
-    is_placed: bool
+    old: "OldRecord | None"
+
+    @property
+    def answer_id(self) -> tuple:
+        method = self.system[0]
+        return self.key, method, self.prompt, self.prompt_version
+
+
+class OldRecord(NamedTuple):
+    """What the migration needs to know of a record in format 1."""
+
+    answer: int  # a hash
+    is_placed: bool  # if not, its prompt may be stored under other row numbers too
 
 
 class Index:
     def __init__(self, folder: Path) -> None:
-        """Files that we did not name, such as copies, come first: they add what is missing, and replace nothing."""
+        # Files that we did not name, such as copies, come first: they add what is missing, and replace nothing.
         paths = sorted(folder.glob("answers-*.jsonl"), key=lambda path: (bool(OWN_FILE.fullmatch(path.name)), path))
+        self._old_provenance = _old_provenance(folder)
         self._shared: dict[Any, Any] = {}
-        self.entries = [
-            entry for path in paths if path.is_file() for entry in json_records(path, self._entry_maker(path))
-        ]
+        entries: list[Entry] = []
+        for path in filter(Path.is_file, paths):
+            entries += read_journal(path, partial(self._entry, path))
         self._shared.clear()
-        self.original = _originals(self.entries)
 
-    def _entry_maker(self, path: Path) -> Any:
-        def one(value: Any) -> Any:
+        self.prompt_versions = PromptVersions()
+        self.entries = []
+        for _, of_one_file in groupby(_with_old_repeats(entries), key=lambda entry: entry.path):
+            of_one_call = list(of_one_file)
+            if of_one_call[0].old:
+                version = self.prompt_versions.choose(entry.prompt for entry in of_one_call)
+                of_one_call = [entry._replace(prompt_version=version) for entry in of_one_call]
+            for entry in of_one_call:
+                self.prompt_versions.add(entry.prompt_version, entry.prompt)
+            self.entries += of_one_call
+
+    def _entry(self, path: Path, record: dict[str, Any], offset: int) -> Entry:
+        def once(value: Any) -> Any:
+            """Hold equal values once: a large run must fit in memory."""
             return self._shared.setdefault(value, value)
 
-        def entry(record: dict, offset: int) -> Entry:
-            row, prompt = record["row"], Prompt.of(record["row"])
-            if not {"model", "answer", "token_ids", "finish"} <= row.keys():
-                raise KeyError
-            system = tuple(str(row.get(column)) for column in SAME_SYSTEM)
-            prompt = one(prompt._replace(languages=one(prompt.languages)))
-            rest = one(str(row.get("question"))), bool(record.get("reasoned")), bool(record.get("placed"))
-            return Entry(path, offset, str(record["key"]), one(record["weights"]), one(system), prompt, *rest)
+        row = self._migrated(record)["row"]
+        if not {"answer", "token_ids", "finish"} <= row.keys():
+            raise KeyError
+        is_old = "prompt_version" not in record
+        return Entry(
+            path=path,
+            offset=offset,
+            key=str(record["key"]),
+            model=once(row["model"]),
+            weights=once(row["weights"]),
+            system=once(tuple(str(row.get(column)) for column in ("method", *SEARCH, *PROVENANCE))),
+            edition=once(record.get("edition", "")),
+            prompt=once(Prompt.of(row, record.get("repeat", 0))),
+            prompt_version=record.get("prompt_version", 0),
+            id=once(str(row["id"])),
+            question=once(str(row.get("question"))),
+            has_reasoning="reasoning" in record.get("results", ()),
+            old=OldRecord(hash(row["answer"]), bool(record.get("placed"))) if is_old else None,
+        )
 
-        return entry
+    def _migrated(self, record: dict[str, Any]) -> dict[str, Any]:
+        return record if "prompt_version" in record else _from_format_1(record, self._old_provenance)
 
-    def current(self) -> list[Entry]:
-        """The last record of each answer, among those made with the weights and dtype that its model had last."""
-        weights = {entry.system[0]: entry.weights for entry in self.entries}
-        fitting = (entry for entry in self.entries if entry.weights == weights[entry.system[0]])
-        return list({(entry.system, self.original[entry.prompt]): entry for entry in fitting}.values())
+    def records(self, entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
+        """Read the entries' records, in the present format."""
+        token_ids: dict[int, int] = {}
+        for path, of_one_file in groupby(entries, key=lambda entry: entry.path):
+            with path.open("rb") as file:
+                for entry in of_one_file:
+                    file.seek(entry.offset)
+                    record = self._migrated(json.loads(file.readline()))
+                    tokens = record["row"]["token_ids"]
+                    if tokens:  # ids that recur are held once, in a copy that has no spare room
+                        record["row"]["token_ids"] = list(map(token_ids.setdefault, tokens, tokens))[:]
+                    yield record
 
-    def suffixes(self, entries: list[Entry]) -> dict[Prompt, dict[str, str]]:
-        """`~2`, `~3` for the later prompts that have had one `id`, and for their `question` if that recurs too."""
-        questions = {self.original[entry.prompt]: entry.question for entry in entries}
-        questions |= {entry.prompt: entry.question for entry in self.entries if entry.prompt in questions}
-        counts, asked, found = Counter[tuple](), set(), {}
-        for prompt in (prompt for prompt in dict.fromkeys(self.original.values()) if prompt in questions):
-            counts[prompt.name] += 1
-            if (n := counts[prompt.name]) > 1:
-                found[prompt] = {"id": f"~{n}"} | (
-                    {"question": f"~{n}"} if (prompt.name, questions[prompt]) in asked else {}
-                )
-            asked.add((prompt.name, questions[prompt]))
-        return found
+    def current(self) -> list[tuple[Entry, int]]:
+        """Return every answer once, with the version of its method, from 1.
 
-
-def _originals(entries: list[Entry]) -> dict[Prompt, Prompt]:
-    """Each prompt under its first id. Records without `placed` hold a prompt again when its row number has changed."""
-    original = {entry.prompt: entry.prompt for entry in entries}
-    uses = Counter(prompt.name for prompt in original)
-    if max(uses.values(), default=1) == 1:
-        return original
-    by_file: dict[tuple, dict[Prompt, bool]] = defaultdict(dict)
-    for entry in (entry for entry in entries if entry.prompt.is_numbered):
-        by_file[entry.path, entry.prompt.content].setdefault(entry.prompt, entry.is_placed)
-    known: dict[tuple, list[Prompt]] = defaultdict(list)
-    seen: set[Prompt] = set()
-    for (_, content), together in by_file.items():
-        present = {original[prompt] for prompt in together}  # what one call asked twice is two prompts
-        absent = iter([prompt for prompt in known[content] if prompt not in present])
-        for prompt in (prompt for prompt in together if prompt not in seen):
-            earlier = None if together[prompt] else next(absent, None)
-            if earlier and uses[prompt.name] + uses[earlier.name] > 2:
-                original[prompt] = earlier
+        A record replaces an earlier one of the same answer. Two records that agree in every column, but not in their
+        key, were decided by something that has no column, such as a chat template. They get different versions.
+        """
+        names = self._latest_names()
+        old_keys = {entry.key for entry in self.entries if entry.old}
+        resumed = {entry.answer_id for entry in self.entries if not entry.old and entry.key in old_keys}
+        variants: dict[tuple, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            if entry.old and entry.answer_id in resumed:  # it has been stored again, in the present format
+                continue
+            entry = entry._replace(model=names[entry.weights, Path(entry.model).name])
+            alike = variants[entry.model, entry.system, entry.edition, entry.prompt_version, entry.prompt]
+            for place, earlier in enumerate(alike):
+                if _is_same_answer(earlier, entry):
+                    alike[place] = entry
+                    break
             else:
-                known[content].append(prompt)
-        seen.update(together)
-    return original
+                alike.append(entry)
+
+        versions: dict[tuple, dict[tuple, int]] = defaultdict(dict)
+        current = []
+        for (model, system, edition, prompt_version, _), alike in variants.items():
+            known = versions[model, system, prompt_version]
+            for place, entry in enumerate(alike):
+                current.append((entry, known.setdefault((edition, place), len(known) + 1)))
+        return current
+
+    def _latest_names(self) -> dict[tuple[str, str], str]:
+        """Return one name for each model, though its folder may have been given as `m`, `./m` or in full."""
+        models = dict.fromkeys((entry.weights, entry.model) for entry in reversed(self.entries))
+        return {(weights, Path(model).name): model for weights, model in reversed(models)}
+
+    def identifiers(self) -> dict[Prompt, tuple[str, str]]:
+        """Return each prompt's first `id` and last `question`. If another had them before, they end in `~2`."""
+        first_ids: dict[Prompt, str] = {}
+        questions: dict[Prompt, str] = {}
+        for entry in self.entries:
+            prompt = entry.prompt.as_asked
+            first_ids.setdefault(prompt, entry.id)
+            questions[prompt] = first_ids[prompt] if entry.question == entry.id else entry.question
+        uses: Counter[tuple] = Counter()
+        identifiers = {}
+        for prompt, row_id in first_ids.items():
+            question = questions[prompt]
+            uses[prompt.scope, row_id] += 1
+            uses[prompt.scope, row_id, question] += 1
+            suffix = f"~{uses[prompt.scope, row_id]}" if uses[prompt.scope, row_id] > 1 else ""
+            if uses[prompt.scope, row_id, question] > 1:
+                question += suffix
+            identifiers[prompt] = row_id + suffix, question
+        return identifiers
+
+    def old_row_numbers(self) -> dict[Prompt, set[str]]:
+        """Return the row numbers under which format 1 has each prompt. Its keys rest on them."""
+        numbers = defaultdict(set)
+        for entry in self.entries:
+            if entry.old and entry.prompt.is_numbered:
+                numbers[entry.prompt.as_asked].add(entry.id)
+        return numbers
 
 
-def records(entries: Iterable[Entry]) -> Iterator[dict]:
-    """Token ids that recur are held once."""
-    path, numbers = None, dict[int, int]()
-    with ExitStack() as stack:
-        for entry in entries:
-            if entry.path is not path:
-                stack.close()
-                path, file = entry.path, stack.enter_context(entry.path.open("rb"))
-            file.seek(entry.offset)
-            record = json.loads(file.readline())
-            if ids := record["row"]["token_ids"]:
-                record["row"]["token_ids"] = list(map(numbers.setdefault, ids, ids))[:]  # the copy has no spare room
-            yield record
+def _is_same_answer(earlier: Entry, later: Entry) -> bool:
+    if earlier.old and later.old and earlier.id != later.id:  # it was computed again under another row number
+        return earlier.old.answer == later.old.answer
+    return earlier.key == later.key
 
 
-def stable_ids(rows: list[dict[str, Any]]) -> list[str]:
-    return [str(row["id"]) for row in rows]
+# The migration from format 1. It changes no file.
+
+
+def short_fingerprint(fingerprint: str) -> str:
+    """Return what the columns `weights` and `base_weights` hold. It names no folder."""
+    return digest(fingerprint)[:12]
+
+
+def _old_provenance(folder: Path) -> dict[str, dict[str, Any]]:
+    """Return the notes that stand beside the journals, by the hash through which a format 1 record refers to them."""
+    notes = {}
+    for path in sorted(folder.glob("answers-*.json")):
+        with suppress(OSError, ValueError, LookupError, TypeError):  # without its note, a record keeps the bare hash
+            note = json.loads(path.read_bytes())
+            notes[digest([note["weights"], note["dtype"]])[:12]] = note
+    return notes
+
+
+def _from_format_1(record: dict[str, Any], provenance: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    row = with_contrast(record["row"])
+    for name, spare in spare_names(row, [*PROVENANCE, UNANSWERED]).items():
+        row[spare] = row.pop(name)
+    note = provenance.get(record["weights"], {})
+    row["weights"] = short_fingerprint(note["weights"]) if note else record["weights"]
+    if note.get("dtype"):
+        row["dtype"] = note["dtype"].removeprefix("torch.")
+    for name in ("answer", "reasoning"):
+        if row["token_ids"] is None and isinstance(row.get(name), str):  # a server's reply
+            row[name] = without_surrogates(row[name])
+    results = [*(REASONING if record.get("reasoned") else ()), *(CHECKS if record.get("checked") else ())]
+    return record | {"row": row, "results": results}
+
+
+def _with_old_repeats(entries: list[Entry]) -> Iterator[Entry]:
+    """Number the repeats of a prompt in format 1, which knows them only by their row numbers.
+
+    Without `placed`, a prompt was stored again when its row moved. Where rows have moved, only the row numbers within
+    one file can then be repeats.
+    """
+    numbered = [entry for entry in entries if entry.old and entry.prompt.is_numbered]
+    holders = {(entry.id, entry.prompt.scope, entry.prompt.as_asked) for entry in numbered}
+    have_moved = len(holders) > len({(row_id, scope) for row_id, scope, _ in holders})
+    repeats: dict[tuple, dict[str, int]] = defaultdict(dict)
+    for entry in entries:
+        if entry.old and entry.prompt.is_numbered:
+            within = entry.path if have_moved and not entry.old.is_placed else None
+            row_numbers = repeats[within, entry.prompt.as_asked]
+            repeat = row_numbers.setdefault(entry.id, len(row_numbers))
+            entry = entry._replace(prompt=entry.prompt._replace(repeat=repeat))
+        yield entry

@@ -1,169 +1,179 @@
 """Run folders: answers saved as they finish, with what made them. docs/runs.md gives the format."""
 
-import contextlib
 import json
-import os
 import time
 import uuid
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Protocol
 
-import filelock
 import pandas as pd
 
-from ontarget.columns import CHECKS, IDENTIFIERS, REASONING, RESULT
+from ontarget.columns import IDENTIFIERS, RESULT, UNANSWERED, VERSIONS, spare_names
 from ontarget.data.frames import answer_frame, answer_row
-from ontarget.data.run_index import OWN_FILE, Index, Prompt, records
+from ontarget.data.run_index import OWN_FILE, Entry, Index, Prompt
 from ontarget.errors import InputError
-from ontarget.storage import check_format, lock, write_json, writing_to
-from ontarget.values import digest, json_line
+from ontarget.launcher import Team
+from ontarget.storage import Journal, claimed, stored_format, write_json
+from ontarget.values import json_line
 
-FORMAT = 1
+FORMAT = 2
+_CARD = "run.json"
 _LIBRARIES = ("ontarget", "torch", "transformers", "peft", "tokenizers")
-_OPTIONAL = {"reasoned": REASONING, "checked": CHECKS}  # a record's flags, for results that not every answer has
+Result = dict[str, Any]  # the columns that hold what came of a request: `RESULT`, and perhaps others
 
 
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
 
 
+class Call(Protocol):
+    """What a run folder must know of one call of `ot.generate`. Its answers go by prompt, and then by method."""
+
+    prompts: Sequence[Mapping[str, Any]]
+    editions: Sequence[str]  # for each method, a hash of what decides its answers and has no column
+    provenance: dict[str, Any]
+
+    def key(self, place: int) -> str:
+        """Return a hash of all that decides the answer."""
+
+    def old_key(self, place: int, row_number: str) -> str | None:
+        """Return its key in format 1 under that row number, or None if such an answer depends on the number."""
+
+    def description(self, place: int) -> dict[str, Any]:
+        """Return all its columns but the result's."""
+
+    def is_reusable(self, place: int, result: Result) -> bool:
+        """Return whether a result that is stored under its key may stand."""
+
+
 class RunFolder:
-    """One process's handle on a run folder. Each writes a file of its own, so nothing is ever rewritten."""
+    """One process's store for the answers of one call. It writes a file of its own, so nothing is ever rewritten."""
 
-    def __init__(self, path: str | Path, provenance: dict[str, Any]) -> None:
+    def __init__(self, path: str | Path, call: Call) -> None:
         self.path = Path(path).expanduser()
-        self.provenance = provenance | {"libraries": library_versions()}
-        self._weights = digest([provenance["weights"], provenance["dtype"]])[:12]
-        self._lock: filelock.BaseFileLock | None = None
-        self._file: BinaryIO | None = None
+        self.call = call
+        self.prompts = Prompt.of_call(call.prompts)
+        self.prompt_version = 0
+        self.journal: Journal | None = None
 
-    def claim(self, prompts: Sequence[Mapping[str, Any]]) -> dict[int, str]:
-        """Lock the folder. Returns the ids, by place, of the prompts that it has under another row number."""
-        with writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = lock(self.path)
-            if not (self.path / "run.json").exists():
-                write_json(self.path / "run.json", {"kind": "ontarget run", "format": FORMAT})
-        self._index = _index(self.path)
-        original, wanted = self._index.original, list(map(Prompt.of, prompts))
-        taken, free = {original.get(prompt) for prompt in wanted}, defaultdict(list)
-        for prompt in reversed(dict.fromkeys(original.values())):
-            if prompt.is_numbered and prompt not in taken:
-                free[prompt.content].append(prompt.id)
-        moved = ((i, prompt) for i, prompt in enumerate(wanted) if prompt.is_numbered and prompt not in original)
-        return {i: free[prompt.content].pop() for i, prompt in moved if free.get(prompt.content)}
+    def open(self, stack: ExitStack, team: Team) -> dict[int, Result]:
+        def lock_and_load() -> tuple[int, dict[int, Result]]:
+            stack.enter_context(claimed(self.path / _CARD, "run", FORMAT))
+            index = Index(self.path)
+            self.prompt_version = index.prompt_versions.choose(self.prompts)
+            return self.prompt_version, self._load(index)
 
-    def results(
-        self, keys: Sequence[str], describe: Callable[[int], dict], is_sound: Callable[[int, dict], bool]
-    ) -> list[dict | None]:
-        """After `claim`, the result that it has for each key. Both functions take a key's place."""
-        current = {id(entry) for entry in self._index.current()}
-        by_key = {entry.key: entry for entry in self._index.entries}
-        entries = [by_key.get(key) for key in keys]
-        del self._index, by_key
-        found: list[dict | None] = [None] * len(keys)
-        for i, record in zip((i for i, entry in enumerate(entries) if entry), records(filter(None, entries))):
-            if is_sound(i, result := _parts(record)[1]):
-                found[i], description = result, describe(i)
-                # It is saved again if its other columns changed, or if another answer has replaced it since.
-                if not _is_stored_as(answer_row(description, result), record["row"]) or id(entries[i]) not in current:
-                    self.append({keys[i]: (description, result)})
-            entries[i] = None
-        return found
+        stack.callback(self._close)
+        self.prompt_version, results = team.from_first(lock_and_load)
+        return results
 
-    def _record(self, key: str, description: dict, result: dict) -> dict:
-        record = {"key": key, "weights": self._weights, "row": answer_row(description, result), "placed": True}
-        return record | {flag: True for flag, columns in _OPTIONAL.items() if columns[0] in result}
+    def _load(self, index: Index) -> dict[int, Result]:
+        entries = self._find(index)
+        results = {}
+        for (place, entry), record in zip(entries.items(), index.records(entries.values())):
+            _, result = _split(record)
+            if result["finish"] == UNANSWERED or not self.call.is_reusable(place, result):
+                continue
+            results[place] = result
+            wanted = self._record(place, entry.key, result)
+            if not _is_stored_as(wanted, record):  # the same answer, under other columns or in another version
+                self._append([wanted])
+        return results
 
-    def append(self, answers: dict[str, tuple[dict, dict]]) -> None:
-        """Save each answer's description and result under its key."""
-        with writing_to(self.path):
-            if self._file is None:
-                count = max(
-                    (int(own[1]) for p in self.path.iterdir() if (own := OWN_FILE.fullmatch(p.name))), default=0
-                )
-                stem = self.path / f"answers-{count + 1:06d}-{uuid.uuid4().hex[:8]}"
-                started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-                write_json(stem.with_suffix(".json"), self.provenance | {"started": started})
-                self._file = stem.with_suffix(".jsonl").open("ab")
-            self._file.write(b"".join(json_line(self._record(key, *parts)) for key, parts in answers.items()))
-            self._file.flush()
+    def _find(self, index: Index) -> dict[int, Entry]:
+        """Return the latest record of each answer that has one."""
+        by_key = {entry.key: entry for entry in index.entries}
+        old_row_numbers = index.old_row_numbers()
+        methods = len(self.call.editions)
+        entries = {}
+        for place in range(len(self.prompts) * methods if by_key else 0):
+            row_numbers = old_row_numbers.get(self.prompts[place // methods].as_asked, ())
+            old_keys = [self.call.old_key(place, number) for number in sorted(row_numbers)]
+            for key in (*old_keys, self.call.key(place)):
+                if key in by_key:
+                    entries[place] = by_key[key]
+        return entries
 
-    def spare(self) -> dict[str, dict]:
-        """A server's replies to a call that did not end. Some are no answer yet, as a retry's earlier samples."""
-        with contextlib.suppress(OSError, ValueError):  # without them, they are asked for again
-            return json.loads((self.path / "spare.json").read_bytes())
-        return {}
+    def save(self, results: dict[int, Result]) -> None:
+        self._append([self._record(place, self.call.key(place), result) for place, result in results.items()])
 
-    def keep_spare(self, replies: dict[str, dict]) -> None:
-        with contextlib.suppress(OSError):
-            if replies:
-                write_json(self.path / "spare.json", dict(replies))
-            else:
-                (self.path / "spare.json").unlink()
+    def _record(self, place: int, key: str, result: Result) -> dict[str, Any]:
+        prompt, method = divmod(place, len(self.call.editions))
+        record = {"key": key, "prompt_version": self.prompt_version}
+        where_set = {
+            "repeat": self.prompts[prompt].repeat,
+            "edition": self.call.editions[method],
+            "results": [column for column in result if column not in RESULT],
+        }
+        record |= {name: value for name, value in where_set.items() if value}
+        return record | {"row": answer_row(self.call.description(place), result)}
 
-    def close(self) -> None:
-        if self._file:
-            with contextlib.suppress(OSError), self._file:  # a full disk has been reported by `append`
-                os.fsync(self._file.fileno())
-        if self._lock:
-            self._lock.release()
+    def _append(self, records: list[dict[str, Any]]) -> None:
+        if self.journal is None:
+            numbers = [int(match[1]) for path in self.path.iterdir() if (match := OWN_FILE.fullmatch(path.name))]
+            stem = self.path / f"answers-{max(numbers, default=0) + 1:06d}-{uuid.uuid4().hex[:8]}"
+            started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            note = self.call.provenance | {"libraries": library_versions(), "started": started}
+            write_json(stem.with_suffix(".json"), note)
+            self.journal = Journal(stem.with_suffix(".jsonl"))
+        self.journal.append(records)
+
+    def _close(self) -> None:
+        if self.journal:
+            self.journal.close()
 
 
-def _is_stored_as(row: dict, stored: dict) -> bool:
-    """Texts and the results themselves need no trip through JSON, which is slow."""
-    others = {name: value for name, value in row.items() if not isinstance(value, str) and name not in RESULT}
-    return row | json.loads(json_line(others)) == stored
+def _split(record: dict[str, Any]) -> tuple[dict[str, Any], Result]:
+    """Return a record's description and its result."""
+    result_columns = [*record.get("results", ()), *RESULT]
+    row = record["row"]
+    description = {column: row[column] for column in row if column not in result_columns}
+    return description, {column: row[column] for column in result_columns}
+
+
+def _is_stored_as(wanted: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """Compare a record with one that was read back. Texts and results need no trip through JSON, which is slow."""
+    row = wanted["row"]
+    others = {column: cell for column, cell in row.items() if not isinstance(cell, str) and column not in RESULT}
+    return wanted | {"row": row | json.loads(json_line(others))} == stored
 
 
 def is_run(path: Path) -> bool:
-    return (path / "run.json").is_file() or any(path.glob("answers-*-*.jsonl"))
+    return (path / _CARD).is_file() or any(path.glob("answers-*-*.jsonl"))
 
 
 def read_run(path: str | Path) -> pd.DataFrame:
-    """The answers in a run folder, with no model. Where a prompt and method were run again, the latest counts.
+    """Read every answer in a run folder, with no model.
 
-    Where several prompts have had one id, the later ones get `~2` and so on after their `id` and `question`.
+    Answers that were made otherwise are told apart by columns, such as `max_new_tokens`, `dtype` and `weights`. If
+    the prompts have been changed between calls, there is a column `prompt_version`. If anything else has, such as a
+    method's code, there is `method_version`. `ot.summarize` keeps all of these apart.
     """
-    index = _index(Path(path).expanduser())
-    if not (latest := index.current()):
+    folder = Path(path).expanduser()
+    stored_format(folder / _CARD, "run", FORMAT)
+    index = Index(folder)
+    current = index.current()
+    if not current:
         raise InputError(f"The run folder {path} holds no answers yet. Run its notebook first.")
-    suffixes = index.suffixes(latest)
-    if edited := [prompt.id for prompt in suffixes if not prompt.is_numbered]:
-        warnings.warn(
-            f"In {path}, {len(edited)} ids have had another prompt before, such as {edited[0]!r}. The answers to both "
-            f"are kept, the later as '{edited[0]}~2'. Leave out those that you no longer want.",
-            stacklevel=2,
-        )
+    entries = [entry for entry, _ in current]
+    identifiers = index.identifiers()
 
-    def parts() -> Iterator[tuple[dict, dict]]:
-        for entry, record in zip(latest, records(latest)):
-            row, prompt = record["row"], index.original[entry.prompt]
-            if prompt != entry.prompt:
-                renumber(row, prompt.id)
-            for column in (column for column in IDENTIFIERS if suffixes and column in row):
-                row[column] = f"{row[column]}{suffixes.get(prompt, {}).get(column, '')}"
-            yield _parts(record)
+    def answers() -> Iterator[tuple[dict[str, Any], Result]]:
+        for entry, record in zip(entries, index.records(entries)):
+            description, result = _split(record)
+            description["model"] = entry.model
+            for column, name in zip(IDENTIFIERS, identifiers[entry.prompt.as_asked]):
+                if name != str(description.get(column)):  # one that stays keeps its type
+                    description[column] = name
+            yield description, result
 
-    return answer_frame(parts(), any(entry.has_reasoning for entry in latest))
-
-
-def renumber(row: dict, number: str) -> None:
-    """A `question` that only repeats the id follows it."""
-    row |= {column: number for column in IDENTIFIERS if row.get(column) == row["id"]}
-
-
-def _parts(record: dict) -> tuple[dict, dict]:
-    """Its description and its result. Without its flag, a column such as `reasoning` came with the prompt."""
-    row = record["row"]
-    results = [*(name for flag, columns in _OPTIONAL.items() if record.get(flag) for name in columns), *RESULT]
-    return {name: row[name] for name in row if name not in results}, {name: row[name] for name in results}
-
-
-def _index(folder: Path) -> Index:
-    check_format(folder / "run.json", "run", FORMAT)
-    return Index(folder)
+    frame = answer_frame(answers(), any(entry.has_reasoning for entry in entries))
+    prompt_versions = [entry.prompt_version for entry in entries]
+    method_versions = [number for _, number in current]
+    for column, numbers in zip(VERSIONS, (prompt_versions, method_versions)):
+        if len(set(numbers)) > 1:
+            frame = frame.rename(columns=spare_names(frame.columns, [column])).assign(**{column: numbers})
+    return frame

@@ -1,12 +1,12 @@
 """`ot.generate`: prompts and methods in, a tidy frame of answers out."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from ontarget import launcher
 from ontarget.engine.jobs import Options, as_methods, plan
 from ontarget.errors import InputError, check_number
 from ontarget.generation import local
@@ -35,7 +35,7 @@ def generate(
     phrases: PhraseFiles = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """An answer for each prompt and method, in the order of the prompts and then of the methods.
+    """Return an answer for each prompt and method, in the order of the prompts and then of the methods.
 
     `prompts` is a frame, a text, or a list of texts or dicts. `language` is for those that name none; outside a frame
     it is by default that of the user's turn.
@@ -43,25 +43,66 @@ def generate(
     computed. `num_processes` spreads the prompts over devices. `phrases` are language files of your own.
     `answers.attrs["tokens"]` counts the tokens that this call `computed` and `delivered`, and its forward `passes`.
     What a model thinks before it answers is in `reasoning`, and counts toward `max_new_tokens`.
+    Where a server gives no answer, `finish` is "unanswered", and the column `unanswered` says why.
     """
     options = Options(max_new_tokens, num_beams, temperature, top_p, seed)
     if batch_size != "auto":
         check_number("batch_size ('auto' or a number of prompts)", batch_size, 1, whole=True)
     methods = as_methods(methods)
     prompts = as_prompts(prompts, language, methods)
+    work = partial(answer_prompts, batch_size=batch_size, run_dir=run_dir, phrases=phrases, progress=progress)
+    if isinstance(model, Served):
+        if num_processes != 1:
+            raise InputError("An endpoint needs no processes of ours. For more requests at once, raise its workers=.")
+        return work(model, prompts, methods, options)
+
+    if isinstance(model, Model) and processes.must_launch(num_processes, model):
+        _plan(model, prompts, methods, options, Phrases(phrases))  # bad input is refused before any worker starts
+        answers = processes.launch(num_processes, work, model, prompts, methods, options)
+    else:
+        answers = work(model, prompts, methods, options)
+    if not launcher.rank():
+        local.warn_of_reasoning(answers, max_new_tokens)
+    return answers
+
+
+def answer_prompts(
+    model: Model | Served,
+    prompts: pd.DataFrame,
+    methods: Sequence[Method],
+    options: Options,
+    *,
+    batch_size: int | str = "auto",
+    run_dir: str | Path | None = None,
+    phrases: PhraseFiles = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Answer prompts that are already tidy, in this process."""
+    books = Phrases(phrases)
+    tasks = _plan(model, prompts, methods, options, books)
+    own_phrases = books.books if phrases else None
+    if isinstance(model, Served):
+        from ontarget.generation import remote
+
+        return remote.answer(model, tasks, options, own_phrases, batch_size, run_dir, progress)
+    return local.answer(model, tasks, options, own_phrases, batch_size, run_dir, progress)
+
+
+def check(
+    model: Model | Served, prompts: Prompts, methods: Method | Iterable[Method], phrases: PhraseFiles = None
+) -> None:
+    """Raise the `InputError` that `generate` would raise for these, without loading weights or sending a request."""
+    methods = as_methods(methods)
+    _plan(model, as_prompts(prompts, None, methods), methods, Options(max_new_tokens=1), Phrases(phrases))
+
+
+def _plan(
+    model: Model | Served, prompts: pd.DataFrame, methods: Sequence[Method], options: Options, phrases: Phrases
+) -> list:
     if isinstance(model, Served):
         from ontarget.generation import remote  # it brings the detectors, which plain decoding does without
 
-        if num_processes != 1:
-            raise InputError("An endpoint needs no processes of ours. For more requests at once, raise its workers=.")
-        requests = remote.plan(model, prompts, methods, options, Phrases(phrases))
-        return remote.answer(model, requests, options, batch_size, run_dir, progress)
+        return remote.plan(model, prompts, methods, options, phrases)
     for method in methods:
         method.check_options(options)
-    jobs = plan(model, prompts, methods, max_new_tokens, Phrases(phrases))
-    if not processes.must_launch(num_processes, model):
-        return local.answer(model, jobs, options, batch_size, run_dir, progress)
-    work = partial(generate, batch_size=batch_size, run_dir=run_dir, phrases=phrases, progress=progress)
-    answers = processes.launch(num_processes, work, model, prompts, methods, **asdict(options))
-    local.warn_of_reasoning(model, answers, max_new_tokens)
-    return answers
+    return plan(model, prompts, methods, options.max_new_tokens, phrases)

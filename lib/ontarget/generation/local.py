@@ -1,112 +1,123 @@
-"""Answers from weights that this process holds, with the run folder's keys for them."""
+"""Answers from weights that this process holds."""
 
-import uuid
-import warnings
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ontarget import languages
-from ontarget.data import runs
+from ontarget.columns import IDENTIFIERS
+from ontarget.data.run_index import short_fingerprint
+from ontarget.data.runs import Result
 from ontarget.engine import batching
 from ontarget.engine.jobs import Job, Options
-from ontarget.engine.search import Search
-from ontarget.generation.intake import answers_frame, describe, still_reasoning
-from ontarget.generation.renumbering import Renumbering
+from ontarget.errors import InputError
+from ontarget.generation.call import Call, warn_of_endless_reasoning
 from ontarget.guard.wrapper import Wrapper
 from ontarget.methods.base import Method
 from ontarget.models import processes
 from ontarget.models.loading import Model
-from ontarget.progress import bar as progress_bar
+from ontarget.resuming import Steps
 from ontarget.values import digest
-
-_BAR = "decoding {percentage:3.0f}%|{bar}| {n:.0f}/{total} answers [{elapsed}, {remaining} left]"
 
 
 def answer(
-    model: Model, jobs: list[Job], options: Options, batch_size: int | str, run_dir: str | Path | None, progress: bool
+    model: Model,
+    jobs: list[Job],
+    options: Options,
+    own_phrases: dict | None,
+    batch_size: int | str,
+    run_dir: str | Path | None,
+    progress: bool,
 ) -> pd.DataFrame:
-    description, numbers = describe(model.name, jobs, options), Renumbering(jobs)
-    results: list[Any] = [None] * len(jobs)
-    settings = 1 + max(job.setting for job in jobs)
-    team = processes.team_for(model)
-    with ExitStack() as stack:
-        folder, keys = None, []
-        if run_dir is not None:
-            made_by = team.from_first(lambda: _provenance(model, options))
-            folder = runs.RunFolder(run_dir, made_by | {"batch_size": batch_size, "num_processes": team.size})
-            stack.callback(folder.close)
-            numbers.adopt(team.from_first(lambda: folder.claim(numbers.prompts)))
-            keys = team.from_first(lambda: _keys(model, jobs, options))
-            results = team.from_first(
-                lambda: folder.results(keys, lambda i: description(jobs[i]), lambda i, r: jobs[i].stop.is_sound(r))
-            )
-        mine = batching.by_prompt(job for job, result in zip(jobs, results) if not result)[team.rank :: team.size]
-        hidden = not progress or not mine or team.rank > 0
-        bar = stack.enter_context(progress_bar(total=sum(map(len, mine)), disable=hidden, bar_format=_BAR))
-        done: dict[int, dict] = {}
-
-        def on_step(finished: list[Search], under_way: float) -> None:
-            new = {search.job.prompt * settings + search.job.setting: search.result() for search in finished}
-            done.update(new)
-            if folder and new:
-                folder.append({keys[place]: (description(jobs[place]), result) for place, result in new.items()})
-            bar.update(max(0.0, len(done) + under_way - bar.n))
-
-        counts: Counter = Counter()
-        for finished, running in stack.enter_context(
-            closing(batching.decode(model, mine, options, batch_size, counts))
-        ):
-            on_step(finished, sum(len(search.live[0].tokens) for search in running) / options.max_new_tokens)
-        total: Counter = Counter(computed=0, delivered=0)
-        for their_done, their_counts in team.gather((done, counts)):
-            total.update(their_counts, delivered=sum(len(result["token_ids"]) for result in their_done.values()))
-            for place, result in their_done.items():
-                results[place] = result
-    answers = numbers.restore(answers_frame(map(description, jobs), results))
-    answers.attrs["tokens"] = dict(total)
-    if team.rank == 0:
-        warn_of_reasoning(model, answers, options.max_new_tokens)
+    call = LocalCall(model, jobs, options, own_phrases, batch_size)
+    groups = [[call.place_of(job) for job in group] for group in batching.by_prompt(jobs)]
+    answers = call.answers(groups, run_dir, "decoding" if progress else None)
+    tokens: Counter = Counter(computed=0, delivered=0)
+    for counts in call.team.gather(call.counts):
+        tokens.update(counts)
+    answers.attrs["tokens"] = dict(tokens)
     return answers
 
 
-def warn_of_reasoning(model: Model, answers: pd.DataFrame, max_new_tokens: int) -> None:
-    unknown = model.codec.reasoning.unknown
-    if unknown and (written := unknown.keys() & set().union(*answers["token_ids"])):
-        warnings.warn(
-            f"{model.name} wrote {unknown[min(written)]}, which may mark reasoning in a format that ontarget does not "
-            "read. Its answers may hold that reasoning: read them, or turn it off with template_options=.",
-            stacklevel=4,
-        )
-    if "reasoning_tokens" not in answers:
-        return
-    if cut := ((answers["reasoning_tokens"] == max_new_tokens) & (answers["finish"] == "length")).sum():
-        warnings.warn(still_reasoning(cut, len(answers), max_new_tokens), stacklevel=4)
+class LocalCall(Call):
+    def __init__(
+        self, model: Model, jobs: list[Job], options: Options, own_phrases: dict | None, batch_size: int | str
+    ) -> None:
+        is_reframed = model.codec.frame == "alpaca" and bool(model.tokenizer.chat_template)
+        framing = [own_phrases, model.codec.template_options, is_reframed]
+        super().__init__(model.name, jobs, options, framing, processes.team_for(model))
+        self.model = model
+        self.jobs = jobs
+        self.batch_size = batch_size
+        self.counts: Counter = Counter()
+        self.dtype = str(model.weights.dtype)
 
+        # The tuned model, and its base if some job reads it. Hashing their weights takes a while, so it is done once.
+        readers = [model]
+        if model.base and any(map(_reads_base, jobs)):
+            readers.append(model.base)
+        fingerprints = self.team.from_first(lambda: [reader.weights.fingerprint for reader in readers])
+        self._short_fingerprints = list(map(short_fingerprint, fingerprints))
+        self._readers = []
+        for reader, fingerprint in zip(readers, fingerprints):
+            self._readers.append([fingerprint, str(reader.weights.dtype), sorted(reader.stop_ids)])
 
-def _keys(model: Model, jobs: list[Job], options: Options) -> list[str]:
-    """A hash of everything that a job's answer depends on."""
-    identities = {job.setting: job.method for job in jobs}
-    identity = {i: method.identity or uuid.uuid4().hex for i, method in identities.items()}
-    builtin = {i: _is_built_in(method) for i, method in identities.items()}
-    search = options.identity
-    keys = []
-    for job in jobs:
-        readers = [model, model.base] if model.base and any(s.base for s in job.streams.values()) else [model]
-        weights = [[m.weights.fingerprint, str(m.weights.dtype), sorted(m.stop_ids)] for m in readers]
-        streams = {n: [s.tokens, s.base, s.once, [[x.layer, x.key] for x in s.shifts]] for n, s in job.streams.items()}
-        language = languages.wanted(job.row.fields).removesuffix("-Hans")  # no method treats it apart from bare zh
-        # A user's method may read any column of its row.
-        row = [str(job.row["id"]), language] if builtin[job.setting] else job.row.fields
-        key = [weights, streams, identity[job.setting], search, job.stop.texts, row]
+        self.provenance = {"model": model.name, "weights": fingerprints[0], "dtype": self.dtype}
+        if len(readers) > 1:
+            self.provenance |= {"base": readers[1].name, "base_weights": fingerprints[1]}
+        self.provenance |= asdict(options)
+        self.provenance |= {"device": model.weights.device, "batch_size": batch_size, "num_processes": self.team.size}
+
+    def place_of(self, job: Job) -> int:
+        return job.prompt * len(self.methods) + job.setting
+
+    def compute(self, groups: list[list[int]]) -> Steps:
+        prompts = [[self.jobs[place] for place in group] for group in groups]
+        with closing(batching.decode(self.model, prompts, self.options, self.batch_size, self.counts)) as steps:
+            for finished, running in steps:
+                results = {self.place_of(search.job): search.result() for search in finished}
+                for result in results.values():
+                    check_reasoning_format(self.model, result["token_ids"])
+                    self.counts["delivered"] += len(result["token_ids"])
+                tokens_so_far = sum(len(search.live[0].tokens) for search in running)
+                yield results, tokens_so_far / self.options.max_new_tokens
+
+    def key(self, place: int, row_id: str | None = None) -> str:
+        job = self.jobs[place]
+        row_id = row_id or job.draw_id
+        readers = self._readers if _reads_base(job) else self._readers[:1]
+        streams = {}
+        for name, stream in job.streams.items():
+            shifts = [[shift.layer, shift.key] for shift in stream.shifts]
+            streams[name] = [stream.tokens, stream.base, stream.once, shifts]
+        if _is_built_in(job.method):
+            row: list | dict = [row_id, languages.wanted(job.row.fields).removesuffix("-Hans")]  # none parts zh-Hans
+        else:  # a user's method may read any column
+            numbers = {column: row_id for column in IDENTIFIERS if job.row[column] == job.row["id"]}
+            row = {**job.row.fields, **numbers}
+        parts = [readers, streams, self.identities[job.setting], self.options.identity, job.stop.texts, row]
         if isinstance(job.method, Wrapper):
-            key += [job.method.description(options), job.method.inputs(job.row)]
-        keys.append(digest(key))
-    return keys
+            parts += [job.method.description(self.options), job.method.inputs(job.row)]
+        if self._method_editions[job.setting]:
+            parts.append(self._method_editions[job.setting])
+        return digest(parts)
+
+    def is_reusable(self, place: int, result: Result) -> bool:
+        check_reasoning_format(self.model, result["token_ids"])
+        return self.jobs[place].stop.is_sound(result)
+
+    def provenance_columns(self, place: int) -> dict[str, str]:
+        cells = {"weights": self._short_fingerprints[0], "dtype": self.dtype.removeprefix("torch.")}
+        if _reads_base(self.jobs[place]):
+            cells["base_weights"] = self._short_fingerprints[1]
+        return cells
+
+
+def _reads_base(job: Job) -> bool:
+    return any(stream.base for stream in job.streams.values())
 
 
 def _is_built_in(method: Method) -> bool:
@@ -114,7 +125,18 @@ def _is_built_in(method: Method) -> bool:
     return all(type(part).__module__.startswith("ontarget.") for part in parts)
 
 
-def _provenance(model: Model, options: Options) -> dict[str, Any]:
-    base = {"base": model.base.name, "base_weights": model.base.weights.fingerprint} if model.base else {}
-    weights = {"weights": model.weights.fingerprint, "dtype": str(model.weights.dtype), "device": model.weights.device}
-    return {"model": model.name, **weights, **base, **asdict(options)}
+def check_reasoning_format(model: Model, token_ids: list[int]) -> None:
+    """Refuse an answer that holds reasoning in a format that is not read, since it would be scored as the answer."""
+    markers = model.codec.reasoning.unknown
+    if markers and not markers.keys().isdisjoint(token_ids):
+        marker = next(markers[token] for token in token_ids if token in markers)
+        raise InputError(
+            f"{model.name} wrote {marker}, which marks reasoning in a format that ontarget does not read. Turn its "
+            "reasoning off with template_options=, or run it on a server that sets reasoning apart."
+        )
+
+
+def warn_of_reasoning(answers: pd.DataFrame, max_new_tokens: int) -> None:
+    if "reasoning_tokens" in answers:
+        is_empty = (answers["reasoning_tokens"] == max_new_tokens) & (answers["finish"] == "length")
+        warn_of_endless_reasoning(is_empty.sum(), len(answers), max_new_tokens)

@@ -1,49 +1,51 @@
 """Answers from a server: which methods it can run, the requests that they make, and what becomes of a failed one."""
 
+import contextlib
+import json
 import re
-import threading
-import uuid
 import warnings
-from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
-from multiprocessing.pool import ThreadPool
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ontarget import languages
-from ontarget.client import Endpoint, Reply, RequestError
-from ontarget.data import runs
+from ontarget.client import Reply, RequestError, in_parallel
+from ontarget.columns import UNANSWERED, is_answered
+from ontarget.data.run_index import stable_ids
+from ontarget.data.runs import Result
 from ontarget.engine.jobs import Options, Task, style_of
 from ontarget.engine.stopping import stop_texts
 from ontarget.errors import InputError
-from ontarget.generation.intake import answers_frame, describe, still_reasoning
-from ontarget.generation.renumbering import Renumbering
+from ontarget.generation.call import Call, warn_of_endless_reasoning
 from ontarget.guard.methods import Retry
 from ontarget.guard.searches import retry_seed
+from ontarget.launcher import Team
 from ontarget.methods.base import Method, Vanilla
 from ontarget.methods.protocol import Row
-from ontarget.models.servers import Served
-from ontarget.progress import bar as progress_bar
+from ontarget.models.servers import Request, Served, Server
 from ontarget.prompts import Phrases, is_translation
 from ontarget.reasoning import split_reasoning, without_reasoning
+from ontarget.resuming import Steps
+from ontarget.storage import write_json
 from ontarget.values import digest
 from ontarget.verdicts.detectors import check_knows
 
-_PATIENCE = 5  # prompts that fail in a row, after which the fault is taken to be the server's
-_ENDINGS = (None, "stop", "length", "eos", "eos_token", "end_turn", "stop_sequence")
+_TRIAL = "Say hello"
 
 
 def plan(
     model: Any, prompts: pd.DataFrame, methods: Sequence[Method], options: Options, phrases: Phrases
 ) -> list[Task]:
+    """Return a task for each prompt and method. What a server cannot do is refused before any request."""
     if options.num_beams > 1:
         raise InputError("An endpoint has no beam search. Set num_beams=1.")
     for method in methods:
-        if type(method.over if isinstance(method, Retry) else method) is not Vanilla:
+        objective = method.over if isinstance(method, Retry) else method
+        if type(objective) is not Vanilla:
             raise InputError(
                 f"{method.family} needs the model's logits, which an endpoint does not give. Use a prompt style or "
                 "ot.Retry(), or load the weights with ot.load."
@@ -51,8 +53,9 @@ def plan(
         if isinstance(method, Retry):
             check_knows(method.found_detector, languages.of_rows(prompts))
     tasks = []
-    for i, fields in enumerate(prompts.to_dict("records")):
-        for j, method in enumerate(methods):
+    records = prompts.to_dict("records")
+    for prompt, (fields, draw_id) in enumerate(zip(records, stable_ids(records))):
+        for setting, method in enumerate(methods):
             row = Row(fields, style_of(method, fields), model, phrases)
             if row.prompt.messages and row.prompt.start:
                 other = "'chat:Translate to {language_name}: {source_text}'" if is_translation(fields) else "TLP or ELP"
@@ -60,7 +63,7 @@ def plan(
                     f"The style {row.style!r} begins the assistant's turn, which an endpoint cannot go on from. "
                     f"Use {other}."
                 )
-            tasks.append(Task(i, j, row, method, str(fields["id"])))
+            tasks.append(Task(prompt, setting, row, method, draw_id))
     return tasks
 
 
@@ -68,152 +71,224 @@ def answer(
     model: Served,
     tasks: list[Task],
     options: Options,
+    own_phrases: dict | None,
     batch_size: int | str,
     run_dir: str | Path | None,
     progress: bool,
 ) -> pd.DataFrame:
-    description, numbers = describe(model.name, tasks, options), Renumbering(tasks)
-    results, failures = dict[Task, dict](), {}
-    with ExitStack() as stack:
-        asker, folder = Asker(model, stack.enter_context(model.connect()), options), None
-        if run_dir is not None:
-            source = {"model": model.name, "weights": f"endpoint:{asker.source}", "dtype": None}
-            folder = runs.RunFolder(run_dir, source | asdict(options) | {"batch_size": batch_size})
-            stack.callback(folder.close)
-            numbers.adopt(folder.claim(numbers.prompts))
-        keys, spare = {task: asker.key(task) for task in tasks}, folder.spare() if folder else model.replies
-        if folder:
-            saved = folder.results(list(keys.values()), lambda i: description(tasks[i]), lambda *_: True)
-            results = {task: result for task, result in zip(tasks, saved) if result}
-            stack.callback(folder.keep_spare, spare)
-        asker.known = ChainMap(spare, {keys[task]: result for task, result in results.items()})  # for a retry
-        missing = [task for task in tasks if task not in results]
-        bar = stack.enter_context(progress_bar(total=len(missing), desc="asking", disable=not progress or not missing))
-        for task, outcome in asker.outcomes(missing, model.workers if batch_size == "auto" else int(batch_size)):
-            if isinstance(outcome, RequestError):
-                failures[task] = outcome
-                continue
-            results[task] = outcome
-            if folder:
-                folder.append({keys[task]: (description(task), outcome)})
-            bar.update()
-        for key in () if failures else asker.used:
-            spare.pop(key, None)
-    if failures:
-        task, error = next(iter(failures.items()))
-        raise InputError(
-            f"{model.name} gave no answer for row {task.row['id']!r}. {error}. {len(results)} of {len(tasks)} answers "
-            "are kept. Check the server, the model's name and the key, or mend that row; the same call then "
-            "asks only for the rest."
-        )
-    if cut := sum(not result["answer"] and result["finish"] == "length" for result in results.values()):
-        warnings.warn(still_reasoning(cut, len(tasks), options.max_new_tokens), stacklevel=3)
-    return numbers.restore(answers_frame(map(description, tasks), [results[task] for task in tasks]))
-
-
-@dataclass
-class Asker:
-    model: Served
-    client: Endpoint
-    options: Options
-    known: ChainMap[str, dict[str, Any]] = field(default_factory=ChainMap)  # replies, by their request's key
-    used: set[str] = field(default_factory=set)
-    limit_name: str = "max_tokens"
-
-    @property
-    def source(self) -> str:
-        """A hash, since an address may hold a password. Some servers answer to any model's name."""
-        return digest([self.client.address, self.model.name, self.model.extra_body])
-
-    def key(self, task: Task) -> str:
-        """A hash of everything that a task's answer depends on."""
-        first = self._request_key(task.row, self.options)
-        if not isinstance(method := task.method, Retry):
-            return first
-        identity = method.identity or uuid.uuid4().hex
-        return digest([first, identity, method.description(self.options), method.inputs(task.row)])
-
-    def _request_key(self, row: Row, options: Options) -> str:
-        asked = row.prompt.messages, row.prompt.start, stop_texts(row)
-        return digest([self.source, *asked, options.identity, str(row["id"])])
-
-    def outcomes(self, tasks: list[Task], workers: int) -> Iterator[tuple[Task, dict | RequestError]]:
-        """As they come. One prompt's tasks go in turn, as they may share a request."""
-        by_prompt: dict[int, list[Task]] = defaultdict(list)
-        for task in tasks:
-            by_prompt[task.prompt].append(task)
-        given_up, failed = threading.Event(), 0
-
-        def attempt(own: list[Task]) -> list[tuple[Task, dict | RequestError]]:
-            found: list[tuple[Task, dict | RequestError]] = []
-            for task in own:
-                if given_up.is_set():
-                    break
-                try:
-                    found.append((task, self._result(task)))
-                except RequestError as error:
-                    return [*found, (task, error)]
-            return found
-
-        with ThreadPool(workers) as pool:  # unlike an executor's, its threads hold up neither Ctrl-C nor the exit
-            try:
-                for found in pool.imap_unordered(attempt, by_prompt.values()):
-                    failed = failed + 1 if found and isinstance(found[-1][1], RequestError) else 0
-                    if failed >= _PATIENCE:
-                        given_up.set()
-                    yield from found
-            finally:
-                given_up.set()
-
-    def _result(self, task: Task) -> dict[str, Any]:
-        first = self._ask(task.row, self.options)
-        if not isinstance(method := task.method, Retry):
-            return first
-        check = method.checker(task)
-        for retries in range(method.tries):
-            seed = retry_seed(self.options.seed, retries)
-            sampling = replace(self.options, temperature=method.retry_temperature, seed=seed)
-            found = self._ask(task.row, sampling) if retries else first
-            if not check(found["answer"], True, 0 if retries else None):
-                return {"rewinds": retries, "check_passed": True, "decoded_tokens": None} | found
-        return {"rewinds": method.tries - 1, "check_passed": False, "decoded_tokens": None} | first
-
-    def _ask(self, row: Row, options: Options) -> dict[str, Any]:
-        self.used.add(key := self._request_key(row, options))
-        if key not in self.known:
-            self.known[key] = _read(self._send(row, options), stop_texts(row))
-        return self.known[key]
-
-    def _send(self, row: Row, options: Options) -> Reply:
-        settings: dict[str, Any] = {"temperature": options.temperature}
-        if options.temperature:
-            settings |= {"top_p": options.top_p, "seed": int(digest([options.seed, str(row["id"])])[:7], 16)}
-        if not row.prompt.messages:
-            settings |= {"max_tokens": options.max_new_tokens} | ({"stop": stop_texts(row)} if stop_texts(row) else {})
-            return self.client.complete(str(row.prompt.start), **settings, extra_body=self.model.extra_body)
-        messages = [
-            {"role": role, "content": without_reasoning(text) if role == "assistant" else str(text)}
-            for role, text in row.prompt.messages
-        ]
-        name = self.limit_name
+    workers = model.workers if batch_size == "auto" else int(batch_size)
+    groups: list[list[int]] = [[] for _ in range(tasks[-1].prompt + 1)]
+    for place, task in enumerate(tasks):  # one prompt's tasks go in turn, as they may share a request
+        groups[task.prompt].append(place)
+    with model.connect() as client:
         try:
-            return self.client.chat(
-                messages, **settings, extra_body={name: options.max_new_tokens} | self.model.extra_body
-            )
+            server = Server(model, client)
         except RequestError as error:
-            if name != "max_tokens" or "max_completion_tokens" not in str(error):
+            raise _server_failed(model.name, client.key_variable, error) from None
+        call = ServerCall(model, server, tasks, options, own_phrases, workers, run_dir)
+        answers = call.answers(groups, run_dir, "asking" if progress else None)
+
+    unanswered = answers[~is_answered(answers)]
+    if len(unanswered):
+        first = unanswered.iloc[0]
+        warnings.warn(
+            f"{model.name} gave no answer in {len(unanswered)} of {len(answers)} rows. They count in no rate, and the "
+            f"column {UNANSWERED!r} says why; for row {first['id']!r}: {first[UNANSWERED]}. The same call asks again "
+            "for these alone.",
+            stacklevel=4,
+        )
+    is_empty = (answers["answer"] == "") & (answers["finish"] == "length")
+    warn_of_endless_reasoning(is_empty.sum(), len(answers), options.max_new_tokens)
+    return answers
+
+
+def _server_failed(name: str, key_variable: str, error: RequestError) -> InputError:
+    return InputError(
+        f"The server of {name} fails even an easy request. {error}. Check the server, the model's name, the settings "
+        f"and {key_variable}. The answers so far are kept, and the same call then asks only for the rest."
+    )
+
+
+class ServerCall(Call):
+    def __init__(
+        self,
+        model: Served,
+        server: Server,
+        tasks: list[Task],
+        options: Options,
+        own_phrases: dict | None,
+        workers: int,
+        run_dir: str | Path | None,
+    ) -> None:
+        super().__init__(model.name, tasks, options, [own_phrases], Team(alone=True))
+        self.model = model
+        self.server = server
+        self.workers = workers
+        self.spare_file = None if run_dir is None else Path(run_dir).expanduser() / "spare.json"
+        # A hash, since an address may hold a password. Some servers answer to any model's name.
+        card = [server.model_card] if server.model_card else []
+        self.source = digest([server.client.address, model.name, model.extra_body, *card])
+        self.provenance = {"model": model.name, "weights": f"endpoint:{self.source}", "dtype": None, **asdict(options)}
+        self.provenance["server"] = server.kind
+        self._columns = {"weights": server.weights()}
+        if model.extra_body:  # its values may be secret
+            self._columns["extra_body"] = f"{', '.join(model.extra_body)} ({digest(model.extra_body)[:6]})"
+        self._replies: dict[str, Result] = {}  # of this call, by their request's key
+        self._failures: dict[str, RequestError] = {}
+        self._spare: dict[str, Result] = {}  # of an earlier call that did not end well
+
+    def provenance_columns(self, place: int) -> dict[str, str]:
+        return self._columns
+
+    def key(self, place: int, row_id: str | None = None) -> str:
+        task = self.tasks[place]
+        first_request = self._request_key(task.row, row_id or task.draw_id, self.options)
+        if not isinstance(task.method, Retry):
+            return first_request
+        checking = [task.method.description(self.options), task.method.inputs(task.row)]
+        edition = self._method_editions[task.setting]
+        return digest([first_request, self.identities[task.setting], *checking, *filter(None, [edition])])
+
+    def _request_key(self, row: Row, row_id: str, options: Options) -> str:
+        return digest([self.source, row.prompt.messages, row.prompt.start, stop_texts(row), options.identity, row_id])
+
+    def is_reusable(self, place: int, result: Result) -> bool:
+        if not self._is_current(result):
+            return False
+        if not isinstance(self.tasks[place].method, Retry):
+            self._replies[self.key(place)] = result  # a retry begins with it
+        return True
+
+    def _is_current(self, result: Result) -> bool:
+        """Return whether the server still answers with the weights that a reply named, if it named any."""
+        return "weights" not in result or result["weights"] == self._present_weights
+
+    @cached_property
+    def _present_weights(self) -> str:
+        return self.server.weights(self._try_server().model)
+
+    def _try_server(self) -> Reply:
+        """Send an easy request with this call's settings."""
+        request = self._request(self.tasks[0], self.options)
+        messages = [{"role": "user", "content": _TRIAL}] if request.messages else []
+        try:
+            return self.server.answer(replace(request, messages=messages, text=_TRIAL))
+        except RequestError as error:
+            raise _server_failed(self.model.name, self.server.client.key_variable, error) from None
+
+    def compute(self, groups: list[list[int]]) -> Steps:
+        with self._keeping_spare_replies():
+            for outcomes in in_parallel(self._result, groups, self.workers, self._try_server):
+                results = {}
+                for place, outcome in outcomes.items():
+                    results[place] = _unanswered(outcome) if isinstance(outcome, RequestError) else outcome
+                yield results, 0.0
+
+    @contextlib.contextmanager
+    def _keeping_spare_replies(self) -> Iterator[None]:
+        """Keep the replies of a call that does not end well. Some are no answer yet, as a retry's earlier samples."""
+        if self.spare_file is None:
+            self._spare = self.model.replies
+        else:
+            with contextlib.suppress(OSError, ValueError):  # without them, they are asked for again
+                self._spare = json.loads(self.spare_file.read_bytes())
+        try:
+            yield
+            if not self._failures:
+                for key in self._replies:
+                    self._spare.pop(key, None)
+        finally:
+            if self.spare_file and self._spare:
+                write_json(self.spare_file, dict(self._spare))
+            elif self.spare_file:
+                self.spare_file.unlink(missing_ok=True)
+
+    def _result(self, place: int) -> Result:
+        task = self.tasks[place]
+        first = self._ask(task, self.options)
+        if isinstance(task.method, Retry):
+            return self._retry(task, task.method, first)
+        return first
+
+    def _retry(self, task: Task, method: Retry, first: Result) -> Result:
+        check = method.checker(task)
+        if not check(first["answer"], True):
+            return {"rewinds": 0, "check_passed": True, "decoded_tokens": None} | first
+        temperature = method.retry_temperature
+        chosen = {"rewinds": method.tries - 1, "check_passed": False, "decoded_tokens": None} | first
+        for retry in range(1, method.tries):
+            sampling = replace(self.options, temperature=temperature, seed=retry_seed(self.options.seed, retry))
+            try:
+                sample = self._ask(task, sampling)
+            except RequestError as error:
+                # A reasoning model takes one temperature only, which is the call's. One that the user chose stands.
+                is_ours = temperature == Retry.retry_temperature and self.options.temperature
+                if not is_ours or not error.names("temperature"):
+                    raise
+                temperature = self.options.temperature
+                sample = self._ask(task, replace(sampling, temperature=temperature))
+            if not check(sample["answer"], True, 0):
+                chosen = {"rewinds": retry, "check_passed": True, "decoded_tokens": None} | sample
+                break
+        if temperature != method.retry_temperature:
+            chosen["retry_temperature"] = temperature
+        return chosen
+
+    def _ask(self, task: Task, options: Options) -> Result:
+        """Return the result of one request, which is sent only once in a call."""
+        key = self._request_key(task.row, task.draw_id, options)
+        if key in self._failures:
+            raise self._failures[key]
+        if key in self._spare and self._is_current(self._spare[key]):
+            self._replies[key] = self._spare[key]
+        if key not in self._replies:
+            try:
+                reply = self.server.answer(self._request(task, options))
+                self._replies[key] = self._spare[key] = self._read(reply, stop_texts(task.row))
+            except RequestError as error:
+                self._failures[key] = error
                 raise
-        self.limit_name = "max_completion_tokens"  # OpenAI's reasoning models take only this, and many servers not
-        return self._send(row, options)
+        return self._replies[key]
+
+    def _request(self, task: Task, options: Options) -> Request:
+        messages = []
+        for role, text in task.row.prompt.messages:
+            messages.append({"role": role, "content": without_reasoning(text) if role == "assistant" else str(text)})
+        return Request(
+            messages=messages,
+            text=str(task.row.prompt.start),
+            stops=stop_texts(task.row),
+            max_new_tokens=options.max_new_tokens,
+            temperature=options.temperature,
+            top_p=options.top_p,
+            seed=int(digest([options.seed, task.draw_id])[:7], 16),
+        )
+
+    def _read(self, reply: Reply, stops: Sequence[str]) -> Result:
+        """Return the columns `RESULT`, and `REASONING` if there was any. A server does not tell its token ids."""
+        if reply.refusal:
+            raise RequestError(f"The model refused: {self.server.client.quote(reply.refusal)}")
+        if reply.text:
+            is_whole = reply.finish in ("stop", "length", None)
+        else:  # an empty answer needs the server's word that the model stopped, or ran out of tokens
+            is_whole = reply.finish == "length" or (reply.finish == "stop" and reply.text is not None)
+        if not is_whole:
+            raise RequestError(f"The reply holds no whole answer, and its finish_reason is {reply.finish!r}")
+        text, inline_reasoning = split_reasoning(reply.text or "")
+        text = text.strip()
+        finish = reply.finish or "stop"
+        stop = re.search("|".join(map(re.escape, stops)), text) if stops else None
+        if stop:
+            text = text[: stop.start()].strip()
+            finish = "stop"
+        result: Result = {"answer": text, "token_ids": None, "finish": finish}
+        reasoning = (reply.reasoning or inline_reasoning).strip()
+        if reasoning:
+            result = {"reasoning": reasoning, "reasoning_tokens": reply.reasoning_tokens or None} | result
+        if reply.model:
+            result["weights"] = self.server.weights(reply.model)
+        return result
 
 
-def _read(reply: Reply, stops: Sequence[str]) -> dict[str, Any]:
-    """The columns `RESULT`, and `REASONING` if there was any. A server does not tell its token ids."""
-    if reply.finish not in _ENDINGS or not (reply.text or reply.cut_off or (reply.has_text and reply.finish)):
-        raise RequestError(f"The reply holds no whole answer, and its finish_reason is {reply.finish!r}")
-    said, thought = split_reasoning(reply.text)
-    answer, *rest = re.split("|".join(map(re.escape, stops)), said.strip()) if stops else [said]
-    result = {"answer": answer.strip(), "token_ids": None, "finish": "length" if reply.cut_off and not rest else "stop"}
-    if reasoning := (reply.reasoning or thought).strip():
-        return {"reasoning": reasoning, "reasoning_tokens": reply.reasoning_tokens or None} | result
-    return result
+def _unanswered(error: RequestError) -> Result:
+    return {UNANSWERED: str(error), "answer": "", "token_ids": None, "finish": UNANSWERED}

@@ -1,16 +1,35 @@
-"""`ot.endpoint`: a model behind an OpenAI-compatible server."""
+"""`ot.endpoint`: a model behind a server, and how each kind of server is made to decode as it was asked to."""
 
 import json
-import os
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from ontarget.client import TIMEOUT, Endpoint
+from ontarget.client import OPENAI, TIMEOUT, Client, Reply, RequestError, parse_completion
 from ontarget.errors import InputError, check_number
+from ontarget.values import digest
+
+# Servers have sampling settings of their own, or take them from the checkpoint. These switch them off.
+_NO_PENALTY = {"presence_penalty": 0.0, "frequency_penalty": 0.0, "top_p": 1.0, "min_p": 0.0}
+_NEUTRAL: dict[str, dict[str, Any]] = {
+    "vllm": _NO_PENALTY | {"repetition_penalty": 1.0, "top_k": -1},
+    "sglang": _NO_PENALTY | {"repetition_penalty": 1.0, "top_k": -1},
+    "ollama": _NO_PENALTY | {"repeat_penalty": 1.0, "top_k": 0},
+    "llamacpp": {
+        **_NO_PENALTY,
+        **{"repeat_penalty": 1.0, "top_k": 0, "typical_p": 1.0, "dry_multiplier": 0.0, "xtc_probability": 0.0},
+        "mirostat": 0,
+        "samplers": ["penalties", "dry", "temperature", "top_k", "typ_p", "top_p", "min_p", "xtc"],  # top_p comes late
+    },
+}
+_NEUTRAL_ELSEWHERE = {"repetition_penalty": 1.0, "repeat_penalty": 1.0, "top_k": -1, "min_p": 0.0}  # if it takes them
+_OLLAMA_FIELDS = ("options", "think", "format", "keep_alive")
 
 
 @dataclass(eq=False, repr=False)
 class Served:
+    """What `ot.endpoint` returns."""
+
     name: str
     url: str
     workers: int
@@ -18,11 +37,10 @@ class Served:
     timeout: float
     extra_body: dict[str, Any]
     base = None
-    replies: dict[str, Any] = field(default_factory=dict)  # of a call that has failed, for when it is made again
+    replies: dict[str, Any] = field(default_factory=dict)  # of a call that did not end well, for its repetition
 
-    def connect(self) -> Endpoint:
-        key_name = "ONTARGET_ENDPOINT_KEY" if "ONTARGET_ENDPOINT_KEY" in os.environ else "OPENAI_API_KEY"
-        return Endpoint(self.name, self.url, retries=self.retries, timeout=self.timeout, key_name=key_name)
+    def connect(self) -> Client:
+        return Client(self.name, self.url, retries=self.retries, timeout=self.timeout)
 
     def __repr__(self) -> str:
         return f"Served({self.name!r})"  # an address may hold a password
@@ -37,17 +55,127 @@ def endpoint(
     timeout: float = TIMEOUT,
     extra_body: dict[str, Any] | None = None,
 ) -> Served:
-    """A model on vLLM, SGLang, Ollama, llama.cpp or a hosted API, to take a model's place in `ot.generate`.
+    """Name a model on vLLM, SGLang, Ollama, llama.cpp or a hosted API, to take a model's place in `ot.generate`.
 
     `workers` requests are under way at once. Each waits `timeout` seconds for a byte, and is sent `retries` more times.
-    `extra_body` joins every request. The key is `ONTARGET_ENDPOINT_KEY` or else `OPENAI_API_KEY`, and is never stored.
+    `extra_body` joins every request. The key is `ONTARGET_ENDPOINT_KEY`. `OPENAI_API_KEY` goes only to OpenAI, or to
+    the address in `OPENAI_BASE_URL`. No key is stored.
     """
     check_number("workers", workers, 1, whole=True)
-    if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):
-        raise InputError("An endpoint's address begins with http:// or https://, and often ends in /v1.")
+    if not url:
+        raise InputError("An endpoint needs an address, such as http://127.0.0.1:8000/v1.")
     try:
-        served = Served(model, url, workers, retries, timeout, json.loads(json.dumps({**(extra_body or {})})))
+        extra_body = json.loads(json.dumps({**(extra_body or {})}))
     except (TypeError, ValueError) as error:
         raise InputError(f"extra_body must be a dict that JSON can hold: {error}.") from error
+    served = Served(model, url, workers, retries, timeout, extra_body or {})
     with served.connect():  # this checks the settings, and sends nothing
         return served
+
+
+@dataclass(frozen=True)
+class Request:
+    """Chat `messages`, or else a bare `text` to go on from, and how to decode."""
+
+    messages: list[dict[str, str]]
+    text: str
+    stops: tuple[str, ...]
+    max_new_tokens: int
+    temperature: float
+    top_p: float
+    seed: int
+
+
+class Server:
+    """An open connection to a served model. Making one asks the server what it is, and what it serves."""
+
+    def __init__(self, served: Served, client: Client) -> None:
+        self.client = client
+        self.extra_body = served.extra_body
+        self._limit_name = "max_tokens"
+        self._root = client.address.rstrip("/").removesuffix("/v1")
+        entry = self._listed_model()
+        self.kind = self._kind(entry)
+        self.model_card = self._model_card(entry)
+        if self.kind == "ollama":
+            for name in self.extra_body.keys() - _OLLAMA_FIELDS:
+                raise InputError(
+                    f"Ollama would ignore {name!r} in extra_body. It takes {', '.join(_OLLAMA_FIELDS)}, as in "
+                    "{'options': {'num_ctx': 8192}, 'think': False}."
+                )
+
+    def _listed_model(self) -> dict[str, Any]:
+        """Return the model's entry in the server's list. A server with one model may answer to any name."""
+        listed = self.client.get("models").get("data")
+        entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+        for entry in entries:
+            if entry.get("id") in (self.client.model, f"{self.client.model}:latest"):
+                return entry
+        return entries[0] if len(entries) == 1 else {}
+
+    def _kind(self, entry: dict[str, Any]) -> str:
+        if self.client.address.startswith(OPENAI):
+            return "openai"
+        if entry.get("owned_by") in _NEUTRAL:
+            return entry["owned_by"]
+        if entry.get("owned_by") == "library" or "version" in self.client.get(f"{self._root}/api/version"):
+            return "ollama"
+        return "other"
+
+    def _model_card(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """Return what the server says of its weights, without what changes from one request to the next."""
+        card = {name: entry[name] for name in ("id", "root", "parent", "meta", "digest", "revision") if entry.get(name)}
+        created = entry.get("created")
+        is_clock = isinstance(created, int) and abs(created - time.time()) < 10
+        if created and (self.kind == "ollama" or (self.kind not in _NEUTRAL and not is_clock)):
+            card["created"] = created
+        if self.kind == "llamacpp":  # an alias hides the file's name from the list
+            properties = self.client.get(f"{self._root}/props")
+            card |= {name: properties.get(name) for name in ("model_path", "chat_template")}
+        return card
+
+    def weights(self, reply_model: str = "") -> str:
+        """Return a hash of all that the server has said of its weights. A reply may name them better than the list."""
+        return digest([self.client.address, self.client.model, self.model_card, reply_model])[:12]
+
+    def answer(self, request: Request) -> Reply:
+        """Send a request. What the user asked for is sent or fails; what we add is left out if a server refuses it."""
+        sampling: dict[str, Any] = _NEUTRAL.get(self.kind, {}) | {"temperature": request.temperature}
+        if request.top_p < 1:
+            sampling["top_p"] = request.top_p
+        if request.stops and not request.messages:
+            sampling["stop"] = request.stops
+        optional: dict[str, Any] = dict(_NEUTRAL_ELSEWHERE) if self.kind == "other" else {}
+        if request.temperature:
+            optional["seed"] = request.seed
+
+        if self.kind == "ollama":
+            return self._answer_on_ollama(request, sampling | optional)
+        if not request.messages:
+            body = {"prompt": request.text, "max_tokens": request.max_new_tokens, **sampling, **self.extra_body}
+            return self.client.post_offering("completions", body, optional)
+        limit_name = self._limit_name
+        body = {"messages": request.messages, limit_name: request.max_new_tokens, **sampling, **self.extra_body}
+        try:
+            return self.client.post_offering("chat/completions", body, optional)
+        except RequestError as error:
+            if limit_name != "max_tokens" or not error.names("max_completion_tokens"):
+                raise
+        self._limit_name = "max_completion_tokens"  # OpenAI's reasoning models take only this, and many servers not
+        return self.answer(request)
+
+    def _answer_on_ollama(self, request: Request, sampling: dict[str, Any]) -> Reply:
+        """Use Ollama's own routes. Its OpenAI ones keep its repetition penalty, and wrap a bare text in chat markup."""
+        options = sampling | {"num_predict": request.max_new_tokens} | self.extra_body.get("options", {})
+        # Unless told not to, it cuts a prompt that is too long, without a word.
+        body = {"stream": False, "truncate": False, "shift": False, **self.extra_body, "options": options}
+        if request.messages:
+            return self.client.post(f"{self._root}/api/chat", body | {"messages": request.messages}, _parse_ollama)
+        body |= {"prompt": request.text, "raw": True}
+        return self.client.post(f"{self._root}/api/generate", body, _parse_ollama)
+
+
+def _parse_ollama(reply: dict[str, Any]) -> Reply:
+    message = reply.get("message") or {"content": reply["response"], "thinking": reply.get("thinking")}
+    choice = {"message": message | {"reasoning": message.get("thinking")}, "finish_reason": reply.get("done_reason")}
+    return parse_completion({"choices": [choice]})

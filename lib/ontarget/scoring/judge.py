@@ -1,22 +1,26 @@
-"""A chat model's 0-3 score for each answer, through any OpenAI-compatible endpoint."""
+"""A chat model's grade from 0 to 3 for each answer, through any OpenAI-compatible server."""
 
 import contextlib
 import json
 import math
 import re
 import warnings
-from collections.abc import Iterator
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import Any
 
+import filelock
 import pandas as pd
 
-from ontarget import progress, storage
-from ontarget.client import TIMEOUT, Endpoint, RequestError
+from ontarget.client import TIMEOUT, Client, RequestError, in_parallel
+from ontarget.columns import is_answered, spare_names
 from ontarget.data import downloads
+from ontarget.data.chats import passage
 from ontarget.data.frames import tidy_answers
 from ontarget.errors import InputError, check_columns, check_number
+from ontarget.launcher import Team
 from ontarget.reasoning import split_reasoning
+from ontarget.resuming import KeyedJournals, Steps, resume
+from ontarget.storage import writing_to
 from ontarget.values import digest, has_text
 
 RUBRIC = (
@@ -24,18 +28,17 @@ RUBRIC = (
     "3: relevant, correct and complete. 2: useful, with minor faults. 1: partly relevant, with serious faults. "
     "0: irrelevant, wrong or unreadable.\nReply with one digit: 0, 1, 2 or 3."
 )
-_REPLY = re.compile(
+_GRADE = re.compile(
     r"""\A[\s*"'`\[{]*(?:(?:score|grade|rating)["'*\s]*(?:is|[:=])?[\s*"\[]*)?([0-3])(?:\.0)?(?:\s*/\s*3)?"""
     r"""(?:[*"'`\]}.]*[ \t]*(?:\n|\Z)|\s*[:–-]\s+\D|\.\s+\D)""",
     re.I,
 )
 _FIRST_STEP = re.compile(r"[\s*]*1\.\s")  # cut-off thinking, whose opening tag was in the prompt, often begins so
-_LIST = re.compile(r"[\s*]*1\.\s.*\n[\s*]*2\.\s", re.S)  # whose first number is no grade
+_NUMBERED_LIST = re.compile(r"[\s*]*1\.\s.*\n[\s*]*2\.\s", re.S)  # whose first number is no grade
 _TRIAL = json.dumps({"request": "What is the capital of France?", "answer": "The capital of France is Paris."})
-_BAD_REQUEST = (400, 422)
 
 
-class _NoGrade(Exception):
+class _NoGrade(RequestError):
     """The judge replied, but not with a grade."""
 
 
@@ -51,127 +54,151 @@ def judge(
 ) -> pd.DataFrame:
     """Add the column `judge`. An empty or wrong-language answer scores 0 unasked.
 
-    One trial request comes first, and a judge that fails it is an error. After that, an answer whose request fails or
-    whose reply is unreadable has a missing grade. A request waits `timeout` seconds, and is sent `retries` more times.
-    Grades are cached by endpoint, model and text. The key comes from `OPENAI_API_KEY` and is never stored.
+    The judge sees the request with its system prompt, earlier turns and passage. One trial request comes first, and a
+    judge that fails it is an error. After that, an answer whose request fails or whose reply is unreadable has a
+    missing grade. A request waits `timeout` seconds, and is sent `retries` more times. Grades are cached by address,
+    model and text, and processes that make the same call pay for them once. `OPENAI_API_KEY` goes only to OpenAI or
+    `OPENAI_BASE_URL`; another `base_url` gets `ONTARGET_ENDPOINT_KEY`.
     """
     check_columns(scored, ["verdict", "source_text" if "source_text" in scored else "prompt"], "judge (after ot.score)")
     check_number("workers", workers, 1, whole=True)
-    frame, cache = tidy_answers(scored), Path(cache_dir or downloads.folders(None)[-1] / "judge")
-    cases = [None if scores_zero(row) else _case(row) for row in frame.to_dict("records")]
-    with Endpoint(model, base_url, retries=retries, timeout=timeout) as endpoint:
-        with storage.writing_to(cache):
-            cache.mkdir(parents=True, exist_ok=True)
-        paths = {case: cache / f"{digest([endpoint.address, model, RUBRIC, case])}.json" for case in cases if case}
-        grades, fault = {case: _cached(path) for case, path in paths.items()}, None
-        for case, reply in _replies(endpoint, [case for case in grades if math.isnan(grades[case])], workers):
-            if isinstance(reply, Exception):
-                fault = reply
-            else:
-                grades[case] = read_score(reply)
-                with storage.writing_to(cache):
-                    storage.write_json(paths[case], reply)
-    frame = frame.assign(judge=[grades[case] if case else 0.0 for case in cases], judge_model=model)
-    if fault:
+    frame = tidy_answers(scored)
+    if "judge_model" not in frame:
+        frame = frame.rename(columns=spare_names(frame.columns, ["judge"]))
+    rows = frame[is_answered(frame).to_numpy()].to_dict("records")
+    cases = [None if scores_zero(row) else _case(row) for row in rows]
+    distinct_cases = list(dict.fromkeys(filter(None, cases)))
+    cache = Path(cache_dir or downloads.folders(None)[-1] / "judge").expanduser()
+    with Client(model, base_url, retries=retries, timeout=timeout) as client:
+        replies = dict(zip(distinct_cases, _replies(client, distinct_cases, cache, workers)))
+
+    grades = []
+    faults = []
+    for case in cases:
+        if case is None:
+            grades.append(0.0)
+        elif isinstance(replies[case], RequestError):
+            grades.append(math.nan)
+            faults.append(replies[case])
+        else:
+            grades.append(read_score(replies[case]))
+    if faults:
         warnings.warn(
-            f"{frame['judge'].isna().sum()} of {len(frame)} judge replies failed or were unreadable, and count as "
-            f"missing. Run again to ask for those alone. One of them: {fault}.",
+            f"{len(faults)} of {len(grades)} judge replies failed or were unreadable, and count as missing. Run again "
+            f"to ask for those alone. One of them: {faults[-1]}.",
             stacklevel=2,
         )
+    frame = frame.assign(judge=math.nan, judge_model=model)
+    frame.loc[is_answered(frame).to_numpy(), "judge"] = grades
     return frame
 
 
-def try_out(endpoint: Endpoint) -> dict[str, float]:
-    """Have an easy case graded, and return the settings that the model took.
-
-    Reasoning models refuse a temperature. No token limit is ever set, since they refuse it or spend it on thinking.
-    """
-    try:
-        try:
-            _ask(endpoint, _TRIAL, settings := {"temperature": 0.0})
-        except RequestError as error:
-            if error.status not in _BAD_REQUEST:
-                raise
-            _ask(endpoint, _TRIAL, settings := {})
-    except RequestError as error:
-        raise _failed(endpoint, error) from None
-    except _NoGrade as error:
-        raise InputError(
-            f"The judge {endpoint.model} gave no grade in a trial request. {error}. Choose a model that follows the "
-            "instruction to reply with one digit, and let its server allow it enough tokens to think."
-        ) from None
-    return settings
-
-
-def _check_it_replies(endpoint: Endpoint, settings: dict[str, float]) -> None:
-    try:
-        with contextlib.suppress(_NoGrade):
-            _ask(endpoint, _TRIAL, settings)
-    except RequestError as error:
-        raise _failed(endpoint, error) from None
-
-
-def _failed(endpoint: Endpoint, error: RequestError) -> InputError:
-    return InputError(
-        f"The judge {endpoint.model} failed a trial request. {error}. Check the model's name, OPENAI_API_KEY, the "
-        "address (base_url or OPENAI_BASE_URL) and the timeout. Grades already given are cached."
-    )
+def check_judge(model: str, *, timeout: float = TIMEOUT) -> None:
+    """Have an easy case graded, so that a judge that cannot work is found before any other work is done."""
+    with Client(model, timeout=timeout) as client:
+        _try_out(client)
 
 
 def read_score(reply: str) -> float:
-    found = _REPLY.match(said := split_reasoning(reply)[0].strip())
-    return float(found[1]) if found and not _LIST.match(said) else math.nan
+    """Return the grade with which a reply begins, after any reasoning, or NaN."""
+    text = split_reasoning(reply)[0].strip()
+    match = _GRADE.match(text)
+    if not match or _NUMBERED_LIST.match(text):
+        return math.nan
+    return float(match[1])
 
 
 def scores_zero(row: dict) -> bool:
-    """Whether an answer gets 0 unasked.
-
-    An echo or a loop may be in the wrong language too. Rows scored by the first rules say so in `detected`.
-    """
-    if has_text(row.get("language_verdict")):
-        return row["verdict"] == "empty" or "wrong_language" in (row["verdict"], row["language_verdict"])
-    foreign = has_text(row.get("detected")) and row["detected"] != row["language"]
-    return row["verdict"] in ("empty", "wrong_language") or (row["verdict"] in ("echo", "loop") and foreign)
+    """Return whether an answer gets 0 unasked. An echo or a loop may be in the wrong language too."""
+    verdicts = [row[column] for column in ("verdict", "language_verdict") if has_text(row.get(column))]
+    return "empty" in verdicts or "wrong_language" in verdicts
 
 
 def _case(row: dict) -> str:
-    source = row.get("source_text")
-    request = f"Translate into {row['language']}: {source}" if has_text(source) else row.get("prompt", "")
-    return (
-        json.dumps({"request": request, "answer": row["answer"]}, ensure_ascii=False).encode(errors="replace").decode()
-    )
+    """Return the JSON that the judge reads: all that the model was given, and its answer."""
+    case: dict[str, Any] = {}
+    if has_text(row.get("system")):
+        case["system_prompt"] = row["system"]
+    if isinstance(row.get("history"), list) and row["history"]:
+        case["earlier_turns"] = [{"role": turn["role"], "content": turn["content"]} for turn in row["history"]]
+    if passage(row):
+        case["passage"] = passage(row)
+    if has_text(row.get("source_text")):
+        case["request"] = f"Translate into {row['language']}: {row['source_text']}"
+    else:
+        case["request"] = row.get("prompt", "")
+    case["answer"] = row["answer"]
+    return json.dumps(case, ensure_ascii=False).encode(errors="replace").decode()
 
 
-def _cached(path: Path) -> float:
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return read_score(json.loads(path.read_bytes()))
-    return math.nan
+class _Cache(KeyedJournals):
+    """The judge's replies that hold a grade."""
+
+    def load(self) -> dict[int, Any]:
+        replies = {}
+        for place, key in enumerate(self.keys):  # the first releases kept each reply in a file of its own
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                reply = json.loads((self.folder / f"{key}.json").read_bytes())
+                if not math.isnan(read_score(reply)):
+                    replies[place] = reply
+        return replies | super().load()
+
+    def save(self, results: dict[int, Any]) -> None:
+        super().save({place: reply for place, reply in results.items() if isinstance(reply, str)})
 
 
-def _replies(endpoint: Endpoint, cases: list[str], workers: int) -> Iterator[tuple[str, str | Exception]]:
-    """Each case with its readable reply, or with why there is none, as they come."""
-    if not cases:
-        return
-    settings = try_out(endpoint)
+def _replies(client: Client, cases: list[str], cache: Path, workers: int) -> list[Any]:
+    """Return, for each case, the judge's reply with its grade, or the `RequestError` that says why there is none."""
 
-    def attempt(case: str) -> tuple[str, str | Exception]:
-        try:
-            return case, _ask(endpoint, case, settings)
-        except _NoGrade as error:
-            return case, error
-        except RequestError as error:
-            _check_it_replies(endpoint, settings)  # no status tells whose fault it is: the row's, if this still works
-            return case, error
+    def compute(groups: list[list[int]]) -> Steps:
+        if groups:
+            _try_out(client)
+        outcomes = in_parallel(
+            lambda place: _ask(client, cases[place]), groups, workers, lambda: _try_out(client, needs_grade=False)
+        )
+        for outcome in outcomes:
+            yield outcome, 0.0
 
-    with ThreadPool(workers) as pool:  # unlike an executor's, its threads hold up neither Ctrl-C nor the exit
-        yield from progress.bar(pool.imap_unordered(attempt, cases), "judging", len(cases))
+    keys = [digest([client.address, client.model, RUBRIC, case]) for case in cases]
+    store = _Cache(cache, digest([client.address, client.model])[:12], "reply", keys)
+    # Under a launcher every process makes this call. One at a time goes in, and the others find the grades cached.
+    # Two hex digits keep the lock files few, and other calls seldom wait.
+    same_call = filelock.FileLock(cache / f".{digest(sorted(keys))[:2]}.lock")
+    with writing_to(cache):
+        cache.mkdir(parents=True, exist_ok=True)
+        same_call.acquire()
+    try:
+        return resume(store, [[place] for place in range(len(cases))], compute, Team(alone=True), "judging")
+    finally:
+        same_call.release()
 
 
-def _ask(endpoint: Endpoint, case: str, settings: dict[str, float]) -> str:
-    reply = endpoint.chat([{"role": "user", "content": f"{RUBRIC}\n\n{case}"}], **settings)
-    said = split_reasoning(reply.text)[0].strip()
-    if math.isnan(read_score(reply.text)) or (reply.cut_off and _FIRST_STEP.match(said)):
-        if reply.cut_off:
-            raise _NoGrade("The server's token limit ended the reply before any grade")
-        raise _NoGrade(f"The reply was {endpoint.quote(said)!r}" if said else "The reply was empty, or only reasoning")
-    return reply.text
+def _try_out(client: Client, *, needs_grade: bool = True) -> None:
+    try:
+        _ask(client, _TRIAL)
+    except _NoGrade as error:
+        if needs_grade:
+            raise InputError(
+                f"The judge {client.model} gave no grade in a trial request. {error}. Choose a model that follows the "
+                "instruction to reply with one digit, and let its server allow it enough tokens to think."
+            ) from None
+    except RequestError as error:
+        raise InputError(
+            f"The judge {client.model} failed a trial request. {error}. Check the model's name, "
+            f"{client.key_variable}, the address (base_url or OPENAI_BASE_URL) and the timeout. Grades already given "
+            "are cached."
+        ) from None
+
+
+def _ask(client: Client, case: str) -> str:
+    """Return a reply that holds a grade. Reasoning models refuse a temperature, and spend a token limit on thinking."""
+    messages = [{"role": "user", "content": f"{RUBRIC}\n\n{case}"}]
+    reply = client.post_offering("chat/completions", {"messages": messages}, {"temperature": 0.0})
+    whole = reply.text or ""
+    text = split_reasoning(whole)[0].strip()
+    has_grade = not math.isnan(read_score(whole))
+    if reply.finish == "length" and (not has_grade or _FIRST_STEP.match(text)):
+        raise _NoGrade("The server's token limit ended the reply before any grade")
+    if not has_grade:
+        raise _NoGrade(f"The reply was {client.quote(text)!r}" if text else "The reply was empty, or only reasoning")
+    return whole
