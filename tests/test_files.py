@@ -1,6 +1,8 @@
 """Files as people save them, data sets, and downloads from a loopback server."""
 
 import contextlib
+import dataclasses
+import datetime
 import hashlib
 import io
 import json
@@ -38,7 +40,7 @@ SAVED = {
     "plain.csv": CSV.encode(),
     "bom.CSV": CSV.encode("utf-8-sig"),
     "crlf.csv": CSV.replace("\n", "\r\n").encode(),
-    "western.csv": CLEAN.to_csv(index=False, sep=";").encode("cp1252"),
+    "semicolons.csv": CLEAN.to_csv(index=False, sep=";").encode(),
     "unicode.txt": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
     "pipes.csv": CLEAN.to_csv(index=False, sep="|").encode(),
     "titled.csv": ("My answers, March\n\n" + CSV + ",,,\n\n").encode(),
@@ -51,7 +53,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-@pytest.mark.filterwarnings("ignore:.*was read as Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*do not use the columns")
 def test_every_way_of_saving_reads_the_same(tmp_path, name):
     (tmp_path / name).write_bytes(SAVED[name])
     assert ot.read_answers(tmp_path / name)[list(CLEAN)].values.tolist() == CLEAN.values.tolist()
@@ -85,6 +87,88 @@ def test_what_is_written_reads_back_unchanged(tmp_path, suffix):
     answers = ["".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(400)]
     frame = pd.DataFrame({"answer": answers, "language": "no", "gamma": 0.3, "token_ids": [[1, 2]] * 400})
     assert ot.read_answers(ot.write(frame, tmp_path / f"a.{suffix}")).values.tolist() == frame.values.tolist()
+
+
+TABLE = "| Question | Answer | Language |\n|---|---|---|\n| Où ? | Ici | fr |"
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt"])
+@pytest.mark.parametrize("cell", [TABLE, TABLE.partition("\n")[0], "id,prompt,answer,language\n1,a,b,fr", "id;answer"])
+@pytest.mark.parametrize("others", [{}, {"nr": "1"}, {"language": "fr"}])
+def test_a_table_inside_a_cell_stays_there(tmp_path, name, cell, others):
+    frame = pd.DataFrame(others | {"answer": [cell, cell, "Oui"]})
+    paths = [ot.write(frame, tmp_path / f"ours.{name[2:].replace('txt', 'csv')}").rename(tmp_path / name)]
+    if others:
+        paths.append(tmp_path / f"pandas-{name}")
+        frame.to_csv(paths[1], index=False, sep="\t" if name == "a.tsv" else ",")
+    for path in paths:
+        assert ot.read_answers(path, language="fr")["answer"].tolist() == [cell, cell, "Oui"]
+
+
+GENERATED = {"id": "1", "language": "fr", "prompt": "Où ?", "model": "m", "method": "Own(cut=2)", "family": "Own"}
+GENERATED |= {"style": "plain", "answer": "Ici", "finish": "stop"}
+FORMATS = ["jsonl", "csv", "xlsx", "parquet"]
+
+
+def cells(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_our_own_columns_survive_every_format(tmp_path, suffix):
+    first = GENERATED | {"weights": "0012", "dtype": "float32", "extra_body": '{"top_k": 1}', "prompt_version": 2}
+    first |= {"method_label": "Own(cut=2)", "method_title": "Own (2)", "contrast": "x", "cut": 2.5, "is_on": True}
+    first |= {"verdict": "ok", "detected": "fr", "rules_version": 3, "gold": "23", "code": "007", "spans": [[0, 2]]}
+    second = GENERATED | {"answer": "", "finish": "unanswered", "unanswered": "400: too long", "gold": "24"}
+    frame = pd.DataFrame([first, second])
+    assert cells(ot.read_answers(ot.write(frame, tmp_path / f"a.{suffix}"))) == cells(frame)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_released_file_has_its_contrast_apart_from_its_passage(tmp_path, suffix):
+    stored = pd.DataFrame([GENERATED] * 2).assign(family=["Anti-LM(x)", "Vanilla"], context=["x", None])
+    rows = ot.read_answers(ot.write(stored, tmp_path / f"a.{suffix}"))
+    assert cells(rows.filter(like="cont")) == [{"contrast": "x"}, {"contrast": None}]
+    rows = ot.read_answers(ot.write(stored.assign(context_original="Un pont."), tmp_path / f"a.{suffix}"))
+    assert cells(rows.filter(like="cont")) == [{"context": "Un pont.", "contrast": c} for c in ("x", None)]
+
+
+def workbook(path, column, value, number_format):
+    book = openpyxl.Workbook()
+    book.active.append(["answer", "language", column])
+    book.active.append(["Oui", "fr", value])
+    book.active["C2"].number_format = number_format
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (0.25, "0%", "25%"),
+        (0.125, "0%", "13%"),
+        (0.071, "0.0%", "7.1%"),
+        (2.5, "0.00", "2.50"),
+        (7, "000", "007"),
+        (-1234567, "#,##0", "-1,234,567"),
+        (1889, "General", "1889"),
+        (datetime.date(1969, 7, 20), "yyyy\\-mm\\-dd", "1969-07-20"),
+    ],
+)
+def test_a_workbook_gives_what_its_user_saw(tmp_path, value, number_format, shown):
+    assert ot.read_answers(workbook(tmp_path / "a.xlsx", "gold", value, number_format))["gold"][0] == shown
+
+
+@pytest.mark.parametrize(("value", "number_format"), [(datetime.date(1969, 7, 20), "mm-dd-yy"), (0.5, "# ?/?")])
+def test_a_format_that_cannot_be_shown_is_refused_where_it_matters(tmp_path, value, number_format):
+    with pytest.raises(ot.InputError, match="cell C2: this gold is stored as"):
+        ot.read_answers(workbook(tmp_path / "a.xlsx", "gold", value, number_format))
+    assert str(value) in ot.read_answers(workbook(tmp_path / "a.xlsx", "made", value, number_format))["made"][0]
+
+
+def test_a_column_without_a_name_is_kept_unless_it_numbers_the_rows(tmp_path):
+    (tmp_path / "a.csv").write_text(",answer,language,,\n0,Oui,fr,mine,\n")
+    assert cells(ot.read_answers(tmp_path / "a.csv")) == [{"answer": "Oui", "language": "fr", "column 4": "mine"}]
 
 
 def test_a_spreadsheet_gets_no_formula(tmp_path):
@@ -208,6 +292,23 @@ def test_offline_says_which_file_goes_where(tmp_path):
         ot.InputError, match=f"save it as {tmp_path}/vicuna80/MultilingualSIFT/questions/questions_French"
     ):
         ot.dataset("vicuna", languages="fr", data_dir=tmp_path)
+
+
+def test_downloads_are_pinned():
+    archives = ["lcb/test_sets", "flores/flores101_dataset", "flores/flores200_dataset"]
+    xquad = [f"xquad/xquad.{tag}.json" for tag in "en ar de el es hi ro ru th tr vi zh".split()]
+    for path in (*archives, *xquad, "alpaca/en/alpaca_data.json"):
+        assert len(downloads.source(path).sha256) == 64
+    assert [downloads.source(path).unpack_to for path in archives] == ["lcb", "flores", "flores"]
+
+
+def test_another_archive_in_the_benchmarks_place_is_refused(server, served, tmp_path):
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr("test_sets/monolingual/aya/fr.csv", "prompt,language\nOù ?,fr\n")
+    served["/a.zip"] = zipped.getvalue()
+    with pytest.raises(ot.InputError, match="checksum is wrong"):
+        downloads.fetch(dataclasses.replace(downloads.source("lcb/test_sets"), url=f"{server[0]}/a.zip"), None)
 
 
 def tarred(*members):

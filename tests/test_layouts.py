@@ -11,7 +11,9 @@ import pytest
 import ontarget as ot
 from conftest import ROOT
 from ontarget.cli import main
+from ontarget.columns import is_answered
 from ontarget.data import text
+from ontarget.data.frames import golds, tidy_prompts
 from ontarget.papers.pip import PIPCollator
 from ontarget.training.recipe import usable
 from test_decoding import run
@@ -85,11 +87,13 @@ def test_it_asks_only_where_there_is_doubt(saved, more):
     assert answers(saved([{"answer": FR} | more]), "answer", "language") == [[FR, "fr"]]
 
 
-def test_a_column_that_may_be_meant_is_pointed_out(saved):
-    with pytest.warns(UserWarning, match="columns={'answer': 'run3', 'gold': 'answer'}"):
+def test_a_column_that_may_be_meant_is_never_passed_over(saved):
+    with pytest.raises(ot.InputError, match="columns={'answer': 'run3'}.*'gold': 'answer'"):
         answers(saved([{"question": ASK, "answer": FR, "run3": EN}]))
-    with pytest.warns(UserWarning, match="columns={'language': 'expected_language'}"):
-        answers(saved([{"answer": FR, "expected_language": "de"}]))
+    path = saved([{"answer": FR, "expected_language": "de"}])
+    with pytest.raises(ot.InputError, match="columns={'language': 'expected_language'}"):
+        answers(path)
+    assert answers(path, "language", columns={"language": ""}) == [["fr"]]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def test_an_answer_that_looks_like_data_stays_text(saved):
     "row",
     [
         {"instruction": "Sois bref.", "question": ASK, "answer": FR},
-        {"system_prompt": "Sois bref.", "question": ASK, "response": FR},
+        {"system_prompt": "Sois bref.", "question": ASK},
         {"systemInstruction": {"parts": [{"text": "Sois bref."}]}, "contents": [{"parts": [{"text": ASK}]}]},
         {"prompt": ASK, "context": ["Il pleut.", "Sois bref."], "answers": ["sud", "le sud"]},
         {"prompt": f"Sois bref. {ASK}", "input": ASK},
@@ -134,8 +138,109 @@ def test_all_of_a_prompt_reaches_the_model_once(model, saved, row):
     assert read.count("Sois bref.") == read.count(ASK) == 1
 
 
-def test_prompts_need_no_choice_of_answer_but_do_of_prompt(saved):
-    assert ot.read_prompts(saved([{"prompt": ASK, "response": FR, "output": EN}]), language="fr")["prompt"][0] == ASK
+def prompts_from(kind, saved, row):
+    """The row from a file or as a frame, as `ot.generate` gets it."""
+    if kind == "frame":
+        return tidy_prompts(pd.DataFrame([row]))
+    return ot.read_prompts(ot.write(pd.DataFrame([row]), saved("", f"a.{kind}")))
+
+
+@pytest.mark.parametrize("kind", ["frame", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"passage": EN, "question": ASK, "gold": "sud", "system": "Bref"},
+        {"Paragraph": EN, "prompt": ASK, "Answer": "sud", "System Prompt": "Bref"},
+        {"document": EN, "query": ASK, "correct_answer": "sud", "system_message": "Bref"},
+        {"context": EN, "question": ASK, "answers": {"text": ["sud", "sud"], "answer_start": [3, 3]}, "system": "Bref"},
+        {"context": EN, "prompt": ASK, "answers": [{"text": "sud", "answer_start": 3}], "system": "Bref"},
+    ],
+)
+def test_a_passage_a_gold_answer_and_a_system_prompt_have_usual_names(saved, kind, row):
+    prompts = prompts_from(kind, saved, row | {"language": "fr"})
+    assert prompts[["context", "prompt", "system"]].values.tolist() == [[EN, ASK, "Bref"]]
+    assert golds(prompts["gold"][0]) == ["sud"] and "reference" not in prompts
+    pd.testing.assert_frame_equal(tidy_prompts(prompts), prompts)
+
+
+def test_a_dict_reaches_the_model_whole_and_its_answer_is_no_gold_for_the_next_call(model):
+    row = {"language": "fr", "passage": EN, "question": ASK}
+    assert f"{EN}\n\n{ASK}" in ot.preview(model, pd.DataFrame([row]), ot.Vanilla())["text"].item()
+    first = run(model, row, ot.Vanilla(), max_new_tokens=2)
+    assert first["context"][0] == EN and "gold" not in run(model, first, ot.Vanilla(), max_new_tokens=2)
+    assert run(model, row | {"answer": "sud"}, ot.Vanilla(), max_new_tokens=2)["gold"][0] == "sud"
+
+
+@pytest.mark.parametrize(
+    ("more", "unused"),
+    [
+        ({"Absatz": EN, "task": "qa", "note": ""}, "'Absatz'"),
+        ({"response": FR, "output": EN}, "'response', 'output'"),
+        ({"answer": FR * 4}, "'answer'"),
+        ({"answer": "Sud", "model": "m"}, "'answer', 'model'"),
+        ({"answer": "A", "options": ["sud", "nord"]}, "'answer', 'options'"),
+        ({"document": "bbc.17", "question": EN}, "'document', 'question'"),
+        ({"messages": chat(ASK, "Au sud")}, "'response'"),
+    ],
+)
+def test_columns_that_are_not_used_are_named(saved, more, unused):
+    with pytest.warns(UserWarning, match=f"do not use the columns {unused}\\."):
+        prompts = ot.read_prompts(saved([{"prompt": ASK} | more]), language="fr")
+    assert prompts["prompt"][0] == ASK and {"gold", "context"}.isdisjoint(prompts)
+
+
+def test_a_usual_name_can_be_turned_down(saved):
+    path = saved([{"prompt": ASK, "passage": EN, "answer": "sud"}])
+    with pytest.warns(UserWarning, match="'passage_original', 'answer_original'"):
+        assert {"gold", "context"}.isdisjoint(ot.read_prompts(path, language="fr", columns={"gold": "", "context": ""}))
+
+
+def test_a_gold_answer_is_no_translation_reference(saved):
+    rows = ot.read_answers(saved([{"prompt": ASK, "gold": "sud", "answer": FR, "language": "fr"}]))
+    summary = ot.summarize(ot.score(rows)).set_index("metric")["value"]
+    assert summary["correct"] == 1 and {"bleu", "chrf", "ceiling"}.isdisjoint(summary.index)
+    sample = {"doc_id": 0, "target": "sud", "arguments": [[ASK]], "resps": [[FR]], "exact_match": 0}
+    assert list(ot.read_answers(saved([sample]), language="fr").filter(["gold", "reference"])) == ["gold"]
+
+
+MKQA = {"example_id": 563, "query": "where?", "queries": {"en": "where?", "fr": ASK, "zh_cn": "哪里", "zh_tw": "哪裡"}}
+MKQA["answers"] = {name: [{"type": "unanswerable", "text": None}] for name in MKQA["queries"]}
+MKQA["answers"]["fr"] = [{"type": "entity", "entity": "Q667", "text": "sud", "aliases": ["Midi"]}]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_mkqa_gives_each_language_its_own_question_and_answers(saved, count):
+    examples = [MKQA, MKQA | {"example_id": 7}][:count]
+    french = ot.read_prompts(saved(examples), language="French")
+    assert french[["prompt", "gold", "language"]].values.tolist() == [[ASK, ["sud", "Midi"], "fr"]] * count
+    rows = ot.read_prompts(saved(examples)).query("question == '563'")
+    assert rows["prompt"].tolist() == list(MKQA["queries"].values()) and rows["gold"][0] == []
+    assert ot.read_prompts(saved(examples), language="zh-TW")["prompt"][0] == "哪裡"
+    path = saved([example | {"prediction": FR} for example in examples])
+    assert answers(path, "prompt", "answer") == [[ASK, FR]] * count
+    with pytest.raises(ot.InputError, match="Choose one with language="):
+        ot.read_answers(path)
+    with pytest.raises(ot.InputError, match="Read them with ot.read_prompts"):
+        tidy_prompts(pd.DataFrame([MKQA | {"language": "fr"}]))
+
+
+def test_squads_own_json(saved):
+    questions = [{"id": "q", "question": ASK, "answers": [{"text": "south", "answer_start": 23}]}]
+    path = saved(
+        {"version": "1.1", "data": [{"title": "T", "paragraphs": [{"context": EN, "qas": questions}]}]}, "a.json"
+    )
+    assert ot.read_prompts(path, language="fr")[["context", "prompt", "gold"]].values.tolist() == [[EN, ASK, ["south"]]]
+
+
+def test_beside_a_response_the_earlier_replies_are_history(saved):
+    conversation = chat("Hello, who are you?", EN, ASK)
+    for row in ({"conversation": conversation}, {"prompt": ASK, "history": conversation[:2]}):
+        found = answers(saved([row | {"response": FR}]), "prompt", "answer", "history", language="auto")
+        assert found == [[ASK, FR, conversation[:2]]]
+    assert answers(saved([{"conversation": [*conversation, *chat("", FR)[1:]]}]), language="auto") == [[EN], [FR]]
+
+
+def test_two_columns_that_could_be_the_prompt(saved):
     with pytest.raises(ot.InputError, match="Both 'question' and 'text'"):
         ot.read_prompts(saved([{"question": "17", "text": ASK}]), language="fr")
 
@@ -156,11 +261,36 @@ def test_systems_get_a_row_each(saved, first, second, models):
     assert rows["model"].tolist() == models and rates == ([1, 0] if len(set(models)) > 1 else [0.5])
 
 
-def test_an_unknown_column_that_may_name_systems_is_pointed_out(saved):
-    path = saved([{"prompt": ASK, "answer": FR, "arm": "x"}, {"prompt": ASK, "answer": EN, "arm": "y"}])
-    with pytest.warns(UserWarning, match="for each 'arm'.*columns={'model': 'arm'}"):
+@pytest.mark.parametrize(
+    "texts", [["Be brief"], ["Use French"], ["Sois bref", ""], ["请简短"], ["Be brief.", "Be kind"]]
+)
+def test_a_short_system_prompt_names_no_model(saved, texts):
+    rows = ot.read_answers(saved([{"answer": FR, "system": text} for text in texts]), language="fr")
+    assert rows["system"].tolist() == texts and "model" not in rows
+
+
+def test_a_column_system_that_could_be_either_asks_and_a_name_is_no_prompt(saved):
+    path = saved([{"answer": FR, "system": text} for text in ("Be brief", "Use French")])
+    with pytest.raises(ot.InputError, match="names of systems or system prompts"):
         answers(path)
-    assert answers(path, "model", columns={"model": "arm"}) == [["x"], ["y"]]
+    assert answers(path, "system", columns={"system": "system"}) == [["Be brief"], ["Use French"]]
+    path = saved([{"answer": FR, "system": name, "system_prompt": "Bref"} for name in ("Google Translate", "DeepL")])
+    with pytest.raises(ot.InputError, match="names of systems or system prompts"):
+        answers(path)
+    assert answers(path, "model", "system", columns={"model": "system"})[1] == ["DeepL", "Bref"]
+    assert answers(saved([{"answer": FR, "system": "A", "system_prompt": "Bref"}]), "model", "system") == [
+        ["A", "Bref"]
+    ]
+
+
+@pytest.mark.parametrize(("column", "values"), [("arm", ["x", "y"]), ("system", ["Be brief.", "Answer at length."])])
+def test_answers_to_the_same_prompts_are_not_pooled_unasked(saved, column, values):
+    path = saved([{"prompt": ASK, "answer": FR, column: value} for value in values])
+    with pytest.raises(ot.InputError, match=f"for each '{column}'.*columns={{'model': '{column}'}}"):
+        answers(path)
+    assert answers(path, "model", columns={"model": column}) == [[value] for value in values]
+    assert "model" not in ot.read_answers(path, language="fr", columns={"model": ""})
+    assert len(answers(saved([{"prompt": ASK, "answer": FR, "sample_id": n} for n in range(2)]))) == 2
 
 
 def test_a_wide_table_has_a_system_for_each_column(saved, capsys):
@@ -219,11 +349,15 @@ def test_what_cannot_be_read_is_an_error(saved, content, message):
 
 def test_a_row_without_an_answer_is_reported(saved):
     assert answers(saved([{"answer": FR}, {"response": EN}])) == [[FR], [EN]]
-    for rows in ([{"answer": FR}, {"error": "busy"}], [{"messages": chat(ASK, FR)}, {"messages": [*chat(ASK), CALL]}]):
-        with pytest.warns(UserWarning, match="1 of 2 rows have no answer, and are left out. The first is row 2"):
-            assert answers(saved(rows)) == [[FR]]
-    with pytest.warns(UserWarning, match="null as their answer"):
-        assert answers(saved([{"answer": FR}, {"answer": None}])) == [[FR], [""]]
+    for rows, reason in [
+        ([{"answer": FR}, {"error": "busy"}], "busy"),
+        ([{"answer": FR}, {"answer": "", "error": "busy"}], "busy"),
+        ([{"answer": FR}, {"answer": None}], "the file has no answer"),
+        ([{"messages": chat(ASK, FR)}, {"messages": [*chat(ASK), CALL]}], "the file has no answer"),
+    ]:
+        with pytest.warns(UserWarning, match=f"1 of 2 rows have no answer.*row 2: {reason}"):
+            frame = ot.read_answers(saved(rows), language="fr")
+        assert is_answered(frame).tolist() == [True, False] and frame["unanswered"][1].startswith(reason)
 
 
 BODY = {"model": "m", "choices": [{"message": {"role": "assistant", "content": FR}, "finish_reason": "length"}]}
@@ -245,11 +379,13 @@ FILTERED = {"choices": [{"message": {"content": ""}, "finish_reason": "content_f
     ],
 )
 def test_batch_output(saved, good, bad):
-    with pytest.warns(UserWarning, match="1 of 2 requests failed.*q1"):
+    with pytest.warns(
+        UserWarning, match="1 of 2 rows have no answer.*row 1: .*(busy|long|expired|SAFETY|content_filter)"
+    ):
         found = answers(
             saved([{"custom_id": "q1"} | bad, {"custom_id": "q2"} | good]), "id", "model", "answer", "finish"
         )
-    assert found == [["q2", "m", FR, "length"]]
+    assert found == [["q1", "m", "", "unanswered"], ["q2", "m", FR, "length"]]
 
 
 def test_harness_samples_give_what_was_said_once(saved):
@@ -280,8 +416,31 @@ def test_lines_of_text(saved):
     assert answers(saved("Oui\n\n\n", "hyp.fr"), reference=saved("a\nb\n\n", "ref.fr")) == [["Oui"], [""]]
     assert answers(saved("Answer\nOui\n", "a.txt"), reference=saved("a\nb\n", "ref.fr")) == [["Answer"], ["Oui"]]
     assert answers(saved("Nr\tRéponse\n1\tOui\n", "a.txt"), columns={"answer": "Réponse"}) == [["Oui"]]
-    with pytest.warns(UserWarning, match="taken for a header"):
-        assert answers(saved("Answer\nOui\n", "a.txt")) == [["Oui"]]
+    with pytest.raises(ot.InputError, match="could be a header or an answer"):
+        answers(saved("Answer\nOui\n", "a.txt"))
+    assert answers(saved("Answer\nOui\n", "a.txt"), columns={"answer": "Answer"}) == [["Oui"]]
+    assert ot.read_prompts(saved(f"Question\n{ASK}\n", "a.txt"), language="fr")["prompt"].tolist() == [ASK]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Translation, however, varies", "Oui, bien sûr, merci"],
+        ["Question, answer, repeat", "Oui, non, peut-être", FR],
+        [FR, "Source, target, model", "Oui, non, peut-être"],
+        [FR, "input,output", "Oui,non", FR],
+        [FR, "| Question | Answer |", "| Où | Ici |", FR],
+    ],
+)
+def test_lines_with_commas_are_no_table(saved, lines):
+    assert answers(saved("\n".join(lines), "a.txt")) == [[line] for line in lines]
+    assert answers(saved("answer\nOui, output\nNon, merci\n", "a.txt")) == [["Oui, output"], ["Non, merci"]]
+
+
+def test_lines_that_could_be_a_table_are_refused(saved):
+    with pytest.raises(ot.InputError, match="could be a table or lines"):
+        answers(saved("Question, answer\nOù, ici\n", "a.txt"))
+    assert answers(saved("Question, answer\nOù, ici\n", "a.csv")) == [["ici"]]
 
 
 @pytest.mark.parametrize(
@@ -294,13 +453,22 @@ def test_lines_of_text(saved):
         ("L’été, ce train va très loin.", "cp1252"),
     ],
 )
-def test_an_encoding_is_detected_and_named(saved, said, encoding):
-    path = saved(f'id,answer\n1,"{said}"\n'.encode(encoding), "a.csv")
-    with pytest.warns(UserWarning, match="was read as .*encoding="):
-        assert answers(path) == [[said]]
+def test_unicode_is_read_and_a_code_page_must_be_named(saved, said, encoding):
+    content = f'id,answer\n1,"{said}"\n'
+    for unicode in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"):
+        assert answers(saved(content.encode(unicode), "a.csv")) == [[said]]
+    path = saved(content.encode(encoding), "a.csv")
+    with pytest.raises(ot.InputError, match="is not utf-8 text.* on line 2.*encoding="):
+        answers(path)
     assert answers(path, encoding=encoding) == [[said]]
-    with pytest.raises(ot.InputError, match="is not utf-8 text"):
-        answers(path, encoding="utf-8")
+
+
+@pytest.mark.parametrize("fault", [b"\xff", "é".encode()[:1], "été".encode("cp1252")])
+@pytest.mark.parametrize("said", [FR, "这列火车开往南方的城市。", "Этот поезд идёт на юг страны."])
+def test_damaged_or_mixed_utf_8_is_refused_with_the_place(saved, said, fault):
+    line = f"{said}\n".encode()
+    with pytest.raises(ot.InputError, match=f"byte 0x{fault[0]:02x} on line 41"):
+        answers(saved(line * 40 + fault + b" " + line * 40, "a.txt"))
 
 
 def test_packed_files_and_their_limit(saved, tmp_path, monkeypatch):
@@ -395,7 +563,12 @@ RIGHT = {
     "parts.jsonl": {"prompt": ["Look at this\nWhat is it?"] * 2, "answer": [PARIS] * 2},
     "top_meta.json": {"model": ["m"] * 2, "language": ["de"] * 2},
     "one_row_with_list.jsonl": {"answer": [PARIS]},
-    "openai_batch.jsonl": {"id": ["q1"], "model": ["gpt-4o"], "finish": ["stop"], "answer": [PARIS]},
+    "openai_batch.jsonl": {
+        "id": ["q1", "q2"],
+        "model": ["gpt-4o"] * 2,
+        "finish": ["stop", "unanswered"],
+        "answer": [PARIS, ""],
+    },
     "lmeval.jsonl": {"prompt": ["Q"] * 2, "answer": [PARIS] * 2},
     "answers.jsonl.gz": {"answer": [PARIS] * 2},
     "table.txt": {"answer": ["Das ist gut"]},
@@ -427,6 +600,6 @@ def test_the_shared_cases(name):
             rows = ot.read_training(path)
         else:
             read = ot.read_prompts if name in ("hf_tr.jsonl", "alpaca_history.json") else ot.read_answers
-            rows = read(path, language="fr", columns=columns)
+            rows = read(path, language="fr", columns=columns, encoding="cp1254" if "cp1254" in name else None)
     assert rows[list(RIGHT[name])].to_dict("list") == RIGHT[name]
     assert "turkish" not in name or rows["answer"].tolist() == pd.read_csv(path, encoding="cp1254")["answer"].tolist()

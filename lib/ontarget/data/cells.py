@@ -1,4 +1,4 @@
-"""The same values in a cell, whichever format held it."""
+"""Convert cells, so that every file format gives the same values."""
 
 import ast
 import contextlib
@@ -13,60 +13,100 @@ import pandas as pd
 from ontarget.columns import LABELS, LISTS, NUMBERS, TEXTS
 from ontarget.values import is_missing
 
-_UNPARSED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": None}
+_ALWAYS_TEXT = (*TEXTS, "reasoning", "gold", "context", "system", "task", "set")
+_WORD = re.compile(r"(?<!\S)[^\W\d_]{2}")
+_SENTENCE_END = re.compile(r"[^\W\d][.!?。！？]\s*$")
+_UNSPACED_WORDS = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{6}")  # Thai, Japanese and Chinese
 
 
 def as_text(value: Any) -> str:
+    if is_missing(value):
+        return ""
     if isinstance(value, float) and value.is_integer():
-        value = int(value)
+        return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return "" if is_missing(value) else str(value)
+    return str(value)
 
 
 def as_list(cell: Any) -> Any:
-    """A list from an array, as Parquet gives one, or from its JSON or Python text. Any other cell stays."""
+    """Return a list for an array, a tuple, or a list written as text. Return any other cell as it is."""
     if isinstance(cell, np.ndarray | tuple):
         return list(cell)
-    return parsed(cell) if isinstance(cell, str) and cell.lstrip().startswith("[") else cell
+    if isinstance(cell, str) and cell.lstrip().startswith("["):
+        return parsed(cell)
+    return cell
 
 
 def parsed(text: str) -> Any:
+    """Return the value of a JSON or Python literal, or the text itself if it is neither."""
+    faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
     for parse in (json.loads, ast.literal_eval):
-        with contextlib.suppress(*_UNPARSED), warnings.catch_warnings(action="ignore"):
+        with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
             return parse(text.strip())
     return text
 
 
 def is_prose(cell: Any) -> bool:
-    """Whether a cell reads as a sentence, and not as a name, a label or a number."""
+    """Return whether a cell reads as a sentence, and not as a name, a label or a number."""
     if not isinstance(cell, str):
         return False
-    words = re.findall(r"(?<!\S)[^\W\d_]{2}", cell)
-    return len(words) > 3 or bool(re.search(r"[^\W\d][.!?。！？]\s*$|[\u0e00-\u0e7f\u3040-\u9fff]{6}", cell))
+    return len(_WORD.findall(cell)) > 3 or bool(_SENTENCE_END.search(cell) or _UNSPACED_WORDS.search(cell))
 
 
-def typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Labels are text, and our own numbers and lists are restored, as are the settings that the methods name."""
-    labels = frame["method"].map(as_text).unique() if "method" in frame else []
-    settings = {name for label in labels for name in re.findall(r"(\w+)=", label)}
-    for column in frame:
-        is_setting = re.sub(r"_\d+$", "", column) in settings and column not in (*LABELS, *TEXTS)
-        frame[column] = _typed(column, frame[column], is_setting)
+def typed(frame: pd.DataFrame, every_column: bool = False) -> pd.DataFrame:
+    """Give our own columns their types: labels, numbers, lists and truth values.
+
+    `every_column` is for a CSV or a workbook that we wrote, where the settings of a user's method are text too.
+    """
+    for name in frame:
+        cells = frame[name]
+        if name in LABELS:
+            frame[name] = cells.map(_as_label)
+        elif name in LISTS:
+            frame[name] = cells.map(_blank_to_none).map(as_list)
+        elif name in NUMBERS:
+            with contextlib.suppress(ValueError, TypeError):  # a user's column of that name may hold anything
+                frame[name] = pd.to_numeric(cells.map(_blank_to_none))
+        elif name == "check_passed":
+            frame[name] = _as_truths(cells)
+        elif every_column and name not in _ALWAYS_TEXT:
+            frame[name] = _as_written(cells)
+        elif name not in TEXTS:
+            frame[name] = cells.infer_objects()
     return frame
 
 
-def _typed(column: str, cells: pd.Series, is_setting: bool) -> pd.Series:
-    with contextlib.suppress(ValueError, TypeError):
-        if column in NUMBERS or is_setting:
-            return pd.to_numeric(cells.map(lambda cell: None if cell == "" else cell))
-    if column in LISTS:
-        return cells.map(lambda cell: None if cell == "" else as_list(cell))
-    if column == "check_passed" or is_setting:
-        words = cells.map(lambda cell: as_text(cell).lower())
-        if set(words) <= set(_TRUTHS):
-            return words.map(_TRUTHS)
-    if column in LABELS:
-        return cells.map(lambda cell: as_text(cell).strip() or None)
-    return cells if column in TEXTS else cells.infer_objects()
+def _as_label(cell: Any) -> Any:
+    if isinstance(cell, dict | list):
+        return cell
+    return as_text(cell).strip() or None
+
+
+def _blank_to_none(cell: Any) -> Any:
+    return None if cell == "" else cell
+
+
+def _as_truths(cells: pd.Series) -> pd.Series:
+    words = cells.map(as_text).str.lower()
+    if set(words) <= set(_TRUTHS):
+        return words.map(_TRUTHS)
+    return cells
+
+
+def _as_written(cells: pd.Series) -> pd.Series:
+    """Undo `ot.write` for a column of numbers or truth values. Text such as `007` is not how it writes a number."""
+    texts = set(cells.map(as_text)) - {""}
+    if texts and texts <= {"True", "False"}:
+        return _as_truths(cells)
+    if texts and all(map(_is_number, texts)):
+        return pd.to_numeric(cells.map(_blank_to_none))
+    return cells.map(_blank_to_none)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return str(float(text)) in (text, f"{text}.0") and text != "nan"
+    except ValueError:
+        return False

@@ -1,6 +1,6 @@
-"""Conversations: lists of turns, as prompts and answers."""
+"""Turn conversations into prompts, earlier turns and answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from ontarget.data.cells import as_list, as_text
 from ontarget.errors import InputError, check_choice
 from ontarget.values import has_text, is_missing
 
-UNANSWERED = np.nan  # as in a JSON row that lacks the key. None is a null, and so an answer that is there but empty
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
@@ -19,7 +18,7 @@ _ROLES = {
 }
 _CONTENTS = ("content", "value", "parts", "text", "message")
 _CALLS = ("tool_calls", "function_call")
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "parts")
 _OTHER_PARTS = (  # they hold no text that was said to the other side
     *("image", "image_url", "input_image", "audio", "audio_url", "input_audio", "video", "video_url"),
     *("file", "input_file", "document", "inline_data", "inlineData", "file_data", "fileData"),
@@ -39,118 +38,146 @@ def passage(row: Mapping[str, Any]) -> str:
 
 
 def is_conversation(cell: Any) -> bool:
-    listed = as_list(cell) if not isinstance(cell, str) else None
-    return isinstance(listed, list) and bool(listed) and all(isinstance(t, dict) and _role(t) for t in listed)
+    if not isinstance(cell, list | tuple | np.ndarray) or len(cell) == 0:
+        return False
+    return all(isinstance(turn, dict) and _role(turn) for turn in cell)
 
 
-def exchanges(prompts: Any, conversations: Any) -> pd.DataFrame:
-    """Each conversation's `prompt`, the `history` before it, and the `answer` to it.
+def exchanges(prompts: Iterable[Any], conversations: pd.Series) -> pd.DataFrame:
+    """Return each conversation's `prompt`, the `history` before it, and the `answer` to it.
 
-    A row without a prompt asks its last user turn. One whose prompt is no turn of its conversation asks it afterwards.
+    Without a prompt, the last user turn is asked. A prompt that is no turn of its conversation is asked after it.
     """
     rows = []
     for n, (prompt, messages) in enumerate(zip(prompts, conversations), 1):
-        said = turns(n, messages)
-        asking = [i for i, turn in enumerate(said) if turn["role"] == "user"]
+        conversation = turns(n, messages)
+        asked_at = [i for i, turn in enumerate(conversation) if turn["role"] == "user"]
         if has_text(prompt):
-            asking = [i for i in asking if said[i]["content"].strip() == prompt.strip()]
-        elif asking:
-            prompt = said[asking[-1]]["content"]
-        elif said:
+            asked_at = [i for i in asked_at if conversation[i]["content"].strip() == prompt.strip()]
+        elif asked_at:
+            prompt = conversation[asked_at[-1]]["content"]
+        elif conversation:
             raise InputError(_MALFORMED.format(n))
-        last = asking[-1] if asking else len(said)
-        rows.append({"prompt": prompt, "history": said[:last], "answer": reply_in(said[last + 1 :])})
-    return pd.DataFrame(rows, columns=["prompt", "history", "answer"], dtype=object)
+        last = max(asked_at, default=len(conversation))
+        rows.append({"prompt": prompt, "history": conversation[:last], "answer": reply_in(conversation[last + 1 :])})
+    return pd.DataFrame(rows, index=conversations.index, columns=["prompt", "history", "answer"], dtype=object)
 
 
 def with_history(frame: pd.DataFrame) -> pd.DataFrame:
-    found = exchanges(frame.get("prompt", [None] * len(frame)), frame["messages"]).set_axis(frame.index)
-    return frame.assign(prompt=found["prompt"], history=found["history"])
+    """Add the `prompt` and the `history` that the frame's `messages` give."""
+    parts = exchanges(frame.get("prompt", [None] * len(frame)), frame["messages"])
+    return frame.assign(prompt=parts["prompt"], history=parts["history"])
 
 
-def reply_in(said: list[Turn]) -> Any:
-    """All that the assistant says before the user speaks again. A call of a tool is no reply."""
-    end = next((i for i, turn in enumerate(said) if turn["role"] == "user"), len(said))
-    replies = [turn["content"] for turn in said[:end] if turn["role"] == "assistant" and "is_silent" not in turn]
-    return "\n\n".join(filter(None, replies)) if replies else UNANSWERED
+def reply_in(conversation: list[Turn]) -> str | None:
+    """Return all that the assistant says before the user speaks again, or None. A tool call is no reply."""
+    replies = []
+    for turn in conversation:
+        if turn["role"] == "user":
+            break
+        if turn["role"] == "assistant" and "is_silent" not in turn:
+            replies.append(turn["content"])
+    if not replies:
+        return None
+    return "\n\n".join(filter(None, replies))
+
+
+def last_reply(n: int, messages: Any) -> str | None:
+    """Return what the assistant says after the user's last turn, or None."""
+    conversation = turns(n, messages)
+    asked_at = [i for i, turn in enumerate(conversation) if turn["role"] == "user"]
+    return reply_in(conversation[max(asked_at, default=-1) + 1 :])
 
 
 def turn_by_turn(answers: pd.DataFrame) -> pd.DataFrame:
-    """A row for every reply in each conversation, numbered by `turn`. They share a `question`."""
+    """Return a row for every reply in each conversation, numbered by `turn`. They share a `question`."""
     rows = []
     for n, row in enumerate(answers.to_dict("records"), 1):
-        history = row["history"] if isinstance(row["history"], list) else []
         row.setdefault("question", row.get("id", str(n)))
-        earlier = [
-            {"prompt": turn["content"], "answer": answer, "history": history[:i]}
-            for i, turn in enumerate(history)
-            if turn["role"] == "user" and not is_missing(answer := reply_in(history[i + 1 :]))
-        ]
-        if not is_missing(row.get("answer")) or not earlier:  # a log may end with a turn that still awaits its reply
-            earlier.append({})
-        rows += [row | exchange | {"turn": turn} for turn, exchange in enumerate(earlier, 1)]
+        history = row["history"] if isinstance(row["history"], list) else []
+        replies = []
+        for i, turn in enumerate(history):
+            answer = reply_in(history[i + 1 :])
+            if turn["role"] == "user" and answer is not None:
+                replies.append(row | {"prompt": turn["content"], "answer": answer, "history": history[:i]})
+        if not is_missing(row.get("answer")) or not replies:  # a log may end with a turn that still awaits its reply
+            replies.append(row)
+        rows += [reply | {"turn": number} for number, reply in enumerate(replies, 1)]
     return pd.DataFrame(rows, dtype=object)
 
 
 def history_of(n: int, cell: Any) -> Any:
-    """A `history` as turns. Text that is no list is a column of the user's own, and stays."""
-    listed = as_list(cell)
-    if isinstance(listed, str) and listed.lstrip().startswith(("[{", "[[")):
+    """Return a `history` cell as turns. Text that is no list is a column of the user's own, and stays."""
+    history = as_list(cell)
+    if isinstance(history, list):
+        return turns(n, history)
+    if isinstance(history, str) and history.lstrip().startswith(("[{", "[[")):
         raise InputError(f"Row {n}: its history is a list that cannot be read. Save the file as JSONL or Parquet.")
-    return turns(n, listed) if isinstance(listed, list) else cell
+    return cell
 
 
 def turns(n: int, messages: Any) -> list[Turn]:
-    """From turns in any usual form, or from pairs of what the user and the assistant said."""
-    if is_missing(listed := as_list(messages)) or listed == "":
+    """Return row `n`'s turns, from any usual form of them or from pairs of a question and its answer."""
+    messages = as_list(messages)
+    if is_missing(messages) or messages == "":
         return []
-    if not isinstance(listed, list):
+    if not isinstance(messages, list):
         raise InputError(_MALFORMED.format(n))
-    found = []
-    for turn in map(as_list, listed):
-        if isinstance(turn, list) and len(turn) == 2 and all(isinstance(text, str) for text in turn):
-            is_role = turn[0].lower() in ("system", "user", "human", "assistant")
-            pairs = [turn] if is_role else zip(("user", "assistant"), turn)
-            found += [_turn(n, {"role": role, "content": text}) for role, text in pairs]
-        elif isinstance(turn, dict) and _role(turn):
-            found.append(_turn(n, turn))
+    conversation = []
+    for message in map(as_list, messages):
+        is_pair = isinstance(message, list) and len(message) == 2 and all(isinstance(text, str) for text in message)
+        if is_pair and message[0].lower() in ("system", "user", "human", "assistant"):
+            conversation.append(_turn(n, {"role": message[0], "content": message[1]}))
+        elif is_pair:
+            conversation.append({"role": "user", "content": message[0]})
+            conversation.append({"role": "assistant", "content": message[1]})
+        elif isinstance(message, dict) and _role(message):
+            conversation.append(_turn(n, message))
         else:
             raise InputError(_MALFORMED.format(n))
-    return found
+    return conversation
 
 
-def _role(turn: dict) -> str | None:
-    roles = (value for key, value in turn.items() if str(key).lower() in ("role", "from") and has_text(value))
-    return next((role.strip().lower() for role in roles), "user" if "parts" in turn else None)  # as Gemini has it
+def _role(message: dict) -> str | None:
+    for key, value in message.items():
+        if str(key).lower() in ("role", "from") and has_text(value):
+            return value.strip().lower()
+    return "user" if "parts" in message else None  # Gemini leaves the user's role out
 
 
-def _turn(n: int, turn: dict) -> Turn:
-    role, turn = _role(turn), {str(key).lower(): value for key, value in turn.items()}
+def _turn(n: int, message: dict) -> Turn:
+    role = str(_role(message))
     check_choice(f"role in conversation {n}:", role, _ROLES)
-    if not turn.keys() & {*_CONTENTS, *_CALLS}:
-        raise InputError(f"Row {n}: a turn has no 'content'; it has: {', '.join(turn)}. Rename the one with its text.")
-    content = next((turn[key] for key in (*_CONTENTS, "refusal") if not is_missing(turn.get(key))), None)
+    fields = {str(key).lower(): value for key, value in message.items()}
+    if fields.keys().isdisjoint((*_CONTENTS, *_CALLS)):
+        raise InputError(
+            f"Row {n}: a turn has no 'content'; it has: {', '.join(fields)}. Rename the one with its text."
+        )
+    fields = {key: value for key, value in fields.items() if not is_missing(value)}
+    content = next((fields[key] for key in (*_CONTENTS, "refusal") if key in fields), None)
     try:
-        found = {"role": _ROLES[str(role)], "content": text_of(content)}
+        turn = {"role": _ROLES[role], "content": text_of(content)}
     except InputError as error:
         raise InputError(f"Row {n}: {error}") from None
-    does_more = isinstance(content, list | np.ndarray) or any(not is_missing(turn.get(key)) for key in _CALLS)
-    is_silent = turn.get("is_silent") or (found["role"] == "assistant" and not found["content"] and does_more)
-    return found | {"is_silent": "yes"} if is_silent else found
+    has_other_parts = isinstance(content, list | np.ndarray) or not fields.keys().isdisjoint(_CALLS)
+    if fields.get("is_silent") or (turn["role"] == "assistant" and not turn["content"] and has_other_parts):
+        turn["is_silent"] = "yes"
+    return turn
 
 
 def text_of(content: Any) -> str:
-    """A turn's content, which may be a list of parts. Each text has its own line."""
+    """Return the text of a turn's content. In a list of parts, each text gets its own line."""
     if isinstance(content, list | tuple | np.ndarray):
         return "\n".join(filter(None, map(text_of, content)))
     if not isinstance(content, dict):
         return as_text(content)
     part = {key: value for key, value in content.items() if not is_missing(value)}  # Parquet gives all keys to all
-    kind = part.get("type") or next((key for key in ("text", "parts", *_OTHER_PARTS) if key in part), None)
+    kind = part.get("type") or next((key for key in ("text", "parts", *_OTHER_PARTS) if key in part), "")
     if kind in _OTHER_PARTS or part.get("thought"):
         return ""
-    if kind in (*_TEXT_PARTS, "parts") and (keys := [key for key in ("text", kind, "content") if key in part]):
-        return text_of(part[keys[0]])
+    for key in ("text", kind, "content"):
+        if kind in _TEXT_PARTS and key in part:
+            return text_of(part[key])
     raise InputError(
         f"A turn has a part that is not known, {str(content)[:60]}. Give it as {{'type': 'text', 'text': …}}."
     )

@@ -1,23 +1,26 @@
-"""Give a file's columns their standard names, and ask where two could be meant."""
+"""Give a table's columns their standard names, and ask where two could be meant."""
 
-import contextlib
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from statistics import median
+from typing import Any, Literal
 
 import pandas as pd
 
 from ontarget import languages
-from ontarget.data import chats
-from ontarget.data.cells import as_text, is_prose
+from ontarget.columns import spare_names
+from ontarget.data.cells import as_list, as_text, is_prose, parsed
 from ontarget.errors import InputError, check_choice
 from ontarget.values import several
 
-Columns = Mapping[str, str | Sequence[str]]
-_TARGETS = ("target_language", "target_lang", "tgt_lang")
+Kind = Literal["prompts", "answers", "training"]
+Columns = Mapping[str, str | Sequence[str]]  # the user's choice of a column for each standard name, or "" for none
+Origins = dict[str, str]  # the column that we took for each standard name, where the user chose none
+
+_TARGET_LANGUAGES = ("target_language", "target_lang", "tgt_lang")
 ALIASES = {
     "id": ("row_id", "prompt_id", "uid"),
-    "language": ("lang", *_TARGETS, "language_code", "lang_code", "locale"),
+    "language": ("lang", *_TARGET_LANGUAGES, "language_code", "lang_code", "locale"),
     "source_language": ("source_lang", "src_lang"),
     "source_text": ("src", "source_sentence", "src_text"),
     "reference": ("ref", "references", "target_text", "tgt"),
@@ -27,161 +30,315 @@ ALIASES = {
         *("mt", "answers", "responses", "generated_text", "reply"),
     ),
     "messages": ("conversations", "conversation", "contents"),
+    "system": ("system_prompt", "system_instruction", "system_message", "sys_prompt"),
+    "context": (
+        *("passage", "passages", "contexts", "flores_passage"),
+        *("paragraph", "document", "documents", "article", "story"),
+    ),
 }
-_CHOSEN_TOO = ("question", "input", "model", "method", "gold", "context", "system", "history")
-_OTHERS = (*_CHOSEN_TOO, "question_id", "text", "source", "target", "task", "finish")
-_NAMES = {*ALIASES, *_OTHERS, *(alias for aliases in ALIASES.values() for alias in aliases)}
-_OURS = ({"rules_version"}, {"model", "method", "family", "style"})  # a file that we wrote has standard names
-_SYSTEM_PROMPTS = ("system_prompt", "system_instruction", "system_message")
-_WANTED = set("target tgt trg wanted expected desired requested answer response reply output out gen to".split())
+_GOLDS = (
+    *("golds", "gold_answer", "gold_answers", "golden_answers", "correct_answer", "right_answer", "true_answer"),
+    *("expected_answer", "reference_answer", "ground_truth", "answer_number"),
+)
+_ROLES = (*ALIASES, "question", "input", "model", "method", "gold", "history")  # the keys of `columns=`
+_KNOWN = {*_ROLES, *_GOLDS, "question_id", "text", "source", "target", "task", "finish"}.union(*ALIASES.values())
+# What a prompt may come with, and the other names of each.
+_PARTS = {"system": ALIASES["system"], "context": ALIASES["context"], "gold": (*_GOLDS, "answer", "answers")}
+_MAX_GOLD = 100  # characters. An answer must hold a gold one word for word, which no answer does for an essay
+# Beside one of these, the `answer` of a prompt is a model's, or the letter of an option.
+_NOT_BESIDE_GOLD = {"model", "method", "finish", "verdict", "filtered", "options", "choices", "option_a"}
+
+# Words in a name that we do not know, which suggest what its column holds.
+_WANTED_WORDS = set("target tgt trg wanted expected desired requested answer response reply output out gen to".split())
+_ANSWER_WORD = re.compile(
+    r"(answer|resp(onse)?|output|completion|generat(ion|ed)|pred(ict(ion|ed)?)?|hyp(othesis)?|reply)s?"
+)
+_MAYBE_ANSWER_WORD = re.compile(
+    r"(translation|result|text|content|gen|decoded|candidate|raw|sample|ours|baseline|chosen|rejected|assistant|llm)s?"
+    r"|((chat)?gpt|llama|claude|gemini|mistral|qwen|gemma|aya|phi|deepseek)\w*"
+)
+_GOLD_WORDS = set("gold ref reference expected correct true truth ideal human english source".split())
+_DETAIL_WORDS = {  # as a name's last word
+    *("id", "at", "time", "date", "lang", "language", "tokens", "length", "type", "format", "score", "rating", "model"),
+    *("explanation", "rationale", "reason", "reasoning", "solution", "note", "notes", "comment", "comments", "title"),
+    *("original", "prompt", "instruction", "question", "passage", "topic", "category", "path", "file", "url"),
+    *("error", "feedback", "hint"),
+}
 
 
 def normal(name: Any) -> str:
-    return re.sub(r"[\s\-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name).strip())).lower()
+    """Return a name in snake case: `target_lang` for `Target Lang` and for `targetLang`."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name).strip())
+    return re.sub(r"[\s\-]+", "_", name).lower()
 
 
-def knows(columns: Columns, cell: str) -> bool:
-    theirs = (name for chosen in columns.values() for name in several(chosen))
-    return len(cell) < 100 and (normal(cell) in _NAMES or normal(cell) in map(normal, (*columns, *theirs)))
+def knows(columns: Columns, name: str) -> bool:
+    """Return whether a name is a usual one, or one that the user chose."""
+    if len(name) >= 100:
+        return False
+    name = normal(name)
+    return name in _KNOWN or any(name in _chosen_names(columns, role) for role in columns)
 
 
 def names_for(role: str, columns: Columns) -> set[str]:
-    """Every name under which a role's column is looked for."""
-    more = {"prompt": ("question", "input", "text"), "source_text": ("source", "text", "prompt"), "answer": ("text",)}
-    return {role, *ALIASES[role], *more[role], *map(normal, several(columns.get(role, ())))}
+    """Return every name under which the prompt, the source text or the answer is looked for."""
+    loose = {"prompt": ("question", "input", "text"), "source_text": ("source", "text", "prompt"), "answer": ("text",)}
+    return {role, *ALIASES[role], *loose[role], *_chosen_names(columns, role)}
+
+
+def _chosen_names(columns: Columns, role: str) -> list[str]:
+    return [normal(name) for name in several(columns.get(role) or ())]
 
 
 def is_ours(frame: pd.DataFrame) -> bool:
-    return "answer" in frame and any(columns <= set(frame) for columns in _OURS)
+    """Return whether `ot.generate` or `ot.score` made the frame. If so, its names are standard already."""
+    is_generated = {"model", "method", "family", "style"} <= set(frame)
+    return "answer" in frame and (is_generated or "rules_version" in frame)
 
 
-def standardise(frame: pd.DataFrame, columns: Columns, *, needs: Sequence[str]) -> pd.DataFrame:
-    """`columns` maps standard names to the file's. `needs` begins with what a lone `text` column is read as."""
-    columns = {"answer" if role == "response" else role: name for role, name in columns.items()}
-    frame = _chosen(_fold_case(frame), columns)
+def standardise(frame: pd.DataFrame, columns: Columns, kind: Kind) -> tuple[pd.DataFrame, Origins]:
+    """Return the frame with standard names, and the names that those columns had."""
+    frame = _with_chosen(_fold_case(frame, _KNOWN), columns, kind)
+    origins: Origins = {}
+    if is_ours(frame):
+        return frame, origins
+    if "language" not in columns:
+        frame = _with_target_language(frame)
+        _check_language(frame)
+    for role in ALIASES:
+        if role not in columns and (role, kind) != ("answer", "prompts"):
+            frame = adopt(frame, role, origins)
+    is_translation = "prompt" not in frame and not {"source", "source_text", "source_language"}.isdisjoint(frame)
+    if is_translation and "gold" in frame and "reference" not in frame and not any(map(_is_several, frame["gold"])):
+        frame = frame.rename(columns={"gold": "reference"})
+    frame = _with_loose_names(frame, kind, origins)
+    frame = _with_whole_prompt(frame, origins)
+    if "gold" in frame:
+        frame["gold"] = _flat_golds(frame["gold"])
+    elif kind != "training":
+        frame = _with_gold(frame, kind, origins)
+    if kind == "answers" and "answer" in origins:
+        _check_answer(frame, origins)
+    return frame, origins
+
+
+def standardise_prompts(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read the usual names in a DataFrame of prompts. A standard name stands, so doing it twice changes nothing."""
+    if {"prompt", "source_text", "messages"}.isdisjoint(frame):
+        if "queries" in frame:  # MKQA, whose `query` is the English one
+            raise InputError("The prompts have their 'queries' in several languages. Read them with ot.read_prompts.")
+        return standardise(frame, {}, "prompts")[0]
     if is_ours(frame):
         return frame
-    if "language" not in columns:
-        frame = _with_target(frame)
-    for role in ALIASES:
-        if role not in columns:
-            frame = _settle(frame, role, is_strict=role in (*needs, "prompt", "language"))
-    if "gold" in frame and "reference" not in frame and not any(map(_is_several, frame["gold"])):
-        is_translation = "prompt" not in frame and not {"source", "source_text", "source_language"}.isdisjoint(frame)
-        frame["reference"] = frame.pop("gold") if is_translation else frame["gold"]
-    if needs[0] == "prompt" and "system" not in frame:
-        for name in [name for name in frame if normal(name) in _SYSTEM_PROMPTS][:1]:
-            frame["system"] = frame.pop(name).map(chats.text_of)
-    return _with_loose_names(frame, needs[0])
+    frame = _fold_case(frame, set(_PARTS).union(*_PARTS.values()))
+    for role in ("system", "context"):
+        frame = adopt(frame, role, {})
+    frame = _with_whole_prompt(frame, {})
+    if "gold" not in frame:
+        frame = _with_gold(frame, "prompts", {})
+    return frame
 
 
 def ask(first: str, second: str, role: str) -> InputError:
-    both = f", or compare them with columns={{'answer': {[first, second]}}}" if role == "answer" else ""
-    return InputError(
-        f"Both {first!r} and {second!r} could be the {role}. Choose with columns={{'{role}': '{second}'}}{both}."
-    )
+    """Return the error for two columns that could both have this role."""
+    message = f"Both {first!r} and {second!r} could be the {role}. Choose with columns={{'{role}': '{second}'}}"
+    if role == "answer":
+        message += f" (add 'gold': {first!r} if that is the right answer)"
+        message += f", or compare them with columns={{'answer': {[first, second]}}}"
+    return InputError(f"{message}.")
 
 
-def wanted_languages(frame: pd.DataFrame) -> list[str]:
-    """Columns that may hold the wanted language, under a name that we do not take for it."""
+def _fold_case(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Put these names into snake case. JSON rows may spell one name in several ways, and such columns are joined."""
+    if all(column in names or normal(column) not in names for column in frame):
+        return frame.copy(deep=False)
+    folded: dict[str, pd.Series] = {}
+    for column in frame:
+        name = normal(column) if normal(column) in names else column
+        if name not in folded:
+            folded[name] = frame[column]
+        elif (folded[name].notna() & frame[column].notna()).any():
+            raise InputError(f"Two columns are named {name!r}, in different letter case. Rename one.")
+        else:
+            folded[name] = folded[name].where(folded[name].notna(), frame[column])
+    return pd.DataFrame(folded)
 
-    def holds_languages(cells: pd.Series) -> bool:
-        with contextlib.suppress(InputError):
-            return bool([languages.tag(cell) for cell in set(cells.map(as_text)) if cell])
-        return False
 
-    words = {name: set(normal(name).split("_")) for name in frame}
-    named = (n for n, own in words.items() if own & _WANTED and (len(own) == 1 or own & {"lang", "language", "locale"}))
-    texts = ("answer", *ALIASES["answer"])
-    return [name for name in named if name not in texts and holds_languages(frame[name])]
+def _with_chosen(frame: pd.DataFrame, columns: Columns, kind: Kind) -> pd.DataFrame:
+    """Rename the columns that the user chose. A column that had such a name becomes `NAME_original`."""
+    actual = {normal(name): name for name in frame}
+    renames: dict[str, str] = {}
+    systems = []
+    for role, chosen in columns.items():
+        check_choice("key of columns=", role, _ROLES)
+        names = _chosen_names(columns, role)
+        for name in names:
+            check_choice("column", name, actual)
+        if role == "answer" and names and not isinstance(chosen, str):
+            systems = list(dict.fromkeys(actual[name] for name in names))
+        elif len(names) > 1:
+            raise InputError(f"columns= takes one column as the {role}, not {chosen!r}. Only answers may have several.")
+        elif names:
+            column = actual[names[0]]
+            if column in renames:
+                raise InputError(f"columns= gives {column!r} two meanings, {renames[column]} and {role}. Keep one.")
+            renames[column] = role
+    if systems:
+        frame = frame.drop(columns=systems).assign(_answers=frame[systems].to_dict("records"))
+        renames["_answers"] = "answer"
+    displaced = set(renames.values())
+    for role, chosen in columns.items():
+        if not chosen and role in _PARTS:  # the user says that there is none
+            displaced.update(_PARTS[role])
+    if kind != "prompts" and "answer" not in renames.values():
+        displaced -= {"answer", "answers"}
+    frame = frame.rename(columns=spare_names(list(frame), sorted(displaced - set(renames))) | renames)
+    if systems:
+        return _row_for_each_system(frame, systems)
+    return frame
 
 
-def _with_target(frame: pd.DataFrame) -> pd.DataFrame:
-    """Beside a target language, a plain `language` is that of the source or the prompt."""
-    plain = [name for name in ("language", "lang") if name in frame]
-    if not (targets := [name for name in _TARGETS if name in frame and frame[name].map(as_text).any()]) or not plain:
+def _row_for_each_system(frame: pd.DataFrame, systems: list[str]) -> pd.DataFrame:
+    """Lengthen a wide table. An answer column's name becomes the `model`, or the `method` if there is a model."""
+    if "model" in frame and "method" in frame:
+        raise InputError("The table names its model and method already. Give one answer column, or rename those.")
+    label = "method" if "model" in frame else "model"
+    records = frame.to_dict("records")
+    rows = []
+    for system in systems:
+        rows += [row | {label: system, "answer": row["answer"][system]} for row in records]
+    return pd.DataFrame(rows, index=list(frame.index) * len(systems), dtype=object)
+
+
+def adopt(frame: pd.DataFrame, role: str, origins: Origins) -> pd.DataFrame:
+    """Give a role's column its standard name. Several columns are joined if no row has two values in them."""
+    if role in frame and role not in ("prompt", "answer", "language"):
         return frame
-    if not differ(frame[plain[0]], frame[targets[0]], "language"):
-        return frame
-    has_source = not {"source", "source_text", *ALIASES["source_text"]}.isdisjoint(frame)
-    is_free = {"source_language", *ALIASES["source_language"], "task"}.isdisjoint(frame)
-    return frame.rename(columns={plain[0]: "source_language" if has_source and is_free else "language_original"})
-
-
-def _settle(frame: pd.DataFrame, role: str, is_strict: bool) -> pd.DataFrame:
-    """Columns for one role are joined where no row has two different values in them."""
     present = [name for name in (role, *ALIASES[role]) if name in frame]
-    if role == "language":
-        rivals = [name for name in wanted_languages(frame) if name not in present]
-        if present and (rivals := [name for name in rivals if differ(frame[present[0]], frame[name], role)]):
-            raise ask(present[0], rivals[0], role)
-    if not present or (
-        not is_strict and (role in frame or role == "answer" and frame[present[0]].map(_is_several).any())
-    ):
+    if role == "context":  # `document` and the like may hold a number or a title
+        present = [name for name in present if name == "passage" or any(map(is_prose, map(as_text, frame[name])))]
+    if not present:
         return frame
     if "turns" in present:
-        frame["turns"] = _first_turns(frame["turns"])
-    joined = frame[present[0]]
-    for name in present[1:]:
-        if not differ(joined, frame[name], role):
-            joined = joined.where(joined.map(_is_filled) | ~frame[name].map(_is_filled), frame[name])
-        elif role == "answer" and not is_strict:
-            return frame
-        else:
-            raise ask(present[0], name, role)
-    frame = frame.assign(**{present[0]: joined}).rename(columns={present[0]: role})
-    frame.attrs[role] = present[0]
-    return frame
+        frame["turns"] = [_first_turn(cell) for cell in frame["turns"]]
+    first, *others = present
+    joined = frame[first]
+    for name in others:
+        if differ(joined, frame[name], role):
+            raise ask(first, name, role)
+        joined = joined.where(joined.map(_is_filled) | ~frame[name].map(_is_filled), frame[name])
+    origins[role] = first
+    return frame.assign(**{first: joined}).rename(columns={first: role})
+
+
+def differ(first: pd.Series, second: pd.Series, role: str) -> bool:
+    """Return whether some row has two different values in these columns."""
+    for one, other in set(zip(first.map(as_text).str.strip(), second.map(as_text).str.strip())):
+        if role == "language":
+            one = _language_tag(one) or one
+            other = _language_tag(other) or other
+        if one and other and one != other:
+            return True
+    return False
 
 
 def _is_filled(cell: Any) -> bool:
     return bool(as_text(cell).strip())
 
 
-def differ(first: pd.Series, second: pd.Series, role: str) -> bool:
-    def meaning(text: str) -> str:
-        with contextlib.suppress(InputError):
-            return languages.tag(text) if role == "language" else text
-        return text
-
-    pairs = set(zip(first.map(as_text).str.strip(), second.map(as_text).str.strip()))
-    return any(one and other and meaning(one) != meaning(other) for one, other in pairs)
+def _is_several(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.lstrip().startswith(('["', "['"))
+    return isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1)
 
 
-def _first_turns(cells: pd.Series) -> list[Any]:
+def _first_turn(cell: Any) -> Any:
     """MT-Bench lists a user's turns. Without the replies between them, only the first can be asked."""
-    return [cell[0] if isinstance(cell, list) and cell and isinstance(cell[0], str) else cell for cell in cells]
+    if isinstance(cell, list) and cell and isinstance(cell[0], str):
+        return cell[0]
+    return cell
 
 
-def _with_loose_names(frame: pd.DataFrame, text_is: str) -> pd.DataFrame:
+def _language_tag(text: str) -> str | None:
+    try:
+        return languages.tag(text)
+    except InputError:
+        return None
+
+
+def wanted_languages(frame: pd.DataFrame) -> list[str]:
+    """Return the columns that may hold the wanted language, such as `expected_language`, which we never take."""
+    candidates = []
+    for name in frame:
+        words = set(normal(name).split("_"))
+        is_about_language = len(words) == 1 or words & {"lang", "language", "locale"}
+        if words & _WANTED_WORDS and is_about_language and name not in ("answer", *ALIASES["answer"]):
+            values = set(frame[name].map(as_text)) - {""}
+            if values and all(map(_language_tag, values)):
+                candidates.append(name)
+    return candidates
+
+
+def _with_target_language(frame: pd.DataFrame) -> pd.DataFrame:
+    """Beside a target language, a plain `language` is that of the source or of the prompt."""
+    plain = [name for name in ("language", "lang") if name in frame]
+    targets = [name for name in _TARGET_LANGUAGES if name in frame and frame[name].map(as_text).any()]
+    if not plain or not targets or not differ(frame[plain[0]], frame[targets[0]], "language"):
+        return frame
+    has_source = not {"source", "source_text", *ALIASES["source_text"]}.isdisjoint(frame)
+    if has_source and {"source_language", *ALIASES["source_language"], "task"}.isdisjoint(frame):
+        return frame.rename(columns={plain[0]: "source_language"})
+    return frame.rename(columns=spare_names(list(frame), plain[:1]))
+
+
+def _check_language(frame: pd.DataFrame) -> None:
+    present = [name for name in ("language", *ALIASES["language"]) if name in frame]
+    for rival in wanted_languages(frame):
+        if present and rival not in present and differ(frame[present[0]], frame[rival], "language"):
+            raise ask(present[0], rival, "language")
+
+
+def _with_loose_names(frame: pd.DataFrame, kind: Kind, origins: Origins) -> pd.DataFrame:
     """`source`, `target`, `question`, `input` and `text` mean several things, so they count only as a last resort."""
     # `source` is a sentence only beside other signs of translation: the confusion benchmark names data sets in it.
-    translated = not {"task", "prompt", "messages"} & set(frame) and (
-        "source_language" in frame or ("source" in frame and bool({"reference", "target"} & set(frame)))
-    )
-    loose = [("source", "source_text"), ("target", "reference")] if translated else []
-    if not translated and "source_text" not in frame:
-        asks = "prompt" not in frame and "messages" not in frame
-        others = [name for name in ("question", "input") if name in frame]
-        if asks and others and text_is == "prompt" and "text" in frame and "answer" not in frame:
-            raise ask(others[0], "text", "prompt")
-        loose += [("question", "prompt"), ("input", "prompt")] if asks else []
-        loose += [("text", text_is)] if "messages" not in frame else []
-    elif text_is == "prompt":
-        loose += [("text", "source_text")]
-    for name, role in (*loose, ("question_id", "question")):
+    has_pair = "source" in frame and ("reference" in frame or "target" in frame)
+    is_translation = {"task", "prompt", "messages"}.isdisjoint(frame) and ("source_language" in frame or has_pair)
+    loose = []
+    if is_translation:
+        loose += [("source", "source_text"), ("target", "reference")]
+    if is_translation or "source_text" in frame:
+        if kind != "answers":
+            loose.append(("text", "source_text"))
+    elif "messages" not in frame:
+        is_alpaca = kind == "training" and "answer" in frame  # whose `text` is the whole example
+        if kind != "answers" and "prompt" not in frame and "text" in frame and not is_alpaca:
+            for name in ("question", "input"):
+                if name in frame:
+                    raise ask(name, "text", "prompt")
+        loose += [("question", "prompt"), ("input", "prompt"), ("text", "answer" if kind == "answers" else "prompt")]
+    loose.append(("question_id", "question"))
+    for name, role in loose:
         if name in frame and role not in frame:
             frame = frame.rename(columns={name: role})
-            frame.attrs[role] = name
-    if "input" in frame and "prompt" in frame:  # Alpaca's two fields make one prompt
-        is_whole = frame.attrs.get("prompt", "prompt") == "prompt"  # and may have its input in it already
-        pairs = list(zip(frame["prompt"], frame.pop("input")))
-        frame["prompt"] = [p if is_whole and is_prose(i) and i in as_text(p) else _joined(p, i) for p, i in pairs]
-    if frame.attrs.get("prompt") == "instruction":  # it may be one for all, over what each row asks
+            origins[role] = name
+    return frame
+
+
+def _with_whole_prompt(frame: pd.DataFrame, origins: Origins) -> pd.DataFrame:
+    """Join Alpaca's `input` to its instruction, and each row's question to an instruction that is for all rows."""
+    if "input" in frame and "prompt" in frame:
+        may_hold_input = origins.get("prompt", "prompt") == "prompt"
+        prompts = []
+        for prompt, given in zip(frame["prompt"], frame.pop("input")):
+            holds_input = may_hold_input and is_prose(given) and given in as_text(prompt)
+            prompts.append(prompt if holds_input else _joined(prompt, given))
+        frame["prompt"] = prompts
+    if origins.get("prompt") == "instruction":
         for name in frame.filter(["question", "text"]):
             pairs = list(zip(frame["prompt"].map(as_text), frame[name].map(as_text)))
-            if any(is_prose(own) for _, own in pairs) and not any(own in p or p in own for p, own in pairs):
-                frame["prompt"] = [_joined(*pair) for pair in pairs]
+            overlaps = any(question in prompt or prompt in question for prompt, question in pairs)
+            if not overlaps and any(map(is_prose, frame[name])):
+                frame["prompt"] = [_joined(prompt, question) for prompt, question in pairs]
     return frame
 
 
@@ -195,49 +352,77 @@ def _joined(instruction: Any, given: Any) -> Any:
     return f"{instruction}\n\n{as_text(given)}"
 
 
-def _is_several(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return cell.lstrip().startswith(('["', "['"))
-    return isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1)
+def _with_gold(frame: pd.DataFrame, kind: Kind, origins: Origins) -> pd.DataFrame:
+    """Copy the right answers to `gold`, if a column with a usual name holds short ones."""
+    if "source_text" in frame:
+        return frame
+    names = list(_GOLDS)
+    if kind == "prompts" and _NOT_BESIDE_GOLD.isdisjoint(frame):
+        names += ["answer", "answers"]
+    elif kind == "answers" and "answer" not in origins:  # the user chose another column as the answer
+        names.append("answers")
+    for name in frame.filter(names):
+        cells = _flat_golds(frame[name])
+        lengths = [min(map(len, map(as_text, golds))) for golds in map(_golds_in, cells) if golds]
+        if not lengths or median(lengths) > _MAX_GOLD:
+            continue
+        if "gold" not in frame:
+            frame["gold"] = cells
+            origins["gold"] = name
+        elif differ(frame["gold"], cells, "gold"):
+            raise ask(origins["gold"], name, "gold")
+    return frame
 
 
-def _fold_case(frame: pd.DataFrame) -> pd.DataFrame:
-    """Lower-case the names that we know. JSON rows may spell one name in several ways."""
-    folded: dict[str, pd.Series] = {}
-    for column in frame:
-        name = normal(column) if normal(column) in _NAMES else str(column)
-        if name in folded and (folded[name].notna() & frame[column].notna()).any():
-            raise InputError(f"Two columns are named {name!r}, in different letter case. Rename one.")
-        folded[name] = folded[name].where(folded[name].notna(), frame[column]) if name in folded else frame[column]
-    return pd.DataFrame(folded)
+def _flat_golds(cells: pd.Series) -> pd.Series:
+    """Return lists of texts for the nested answers of SQuAD, MKQA or TriviaQA, and any other column as it is."""
+    if any(re.match(r"""\[?\{["']""", as_text(as_list(cell))) for cell in cells):
+        return cells.map(_golds_in)
+    return cells
 
 
-def _chosen(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    actual, renames = {normal(name): name for name in frame}, dict[str, str]()
-    for role, chosen in columns.items():
-        check_choice("key of columns=", role, [*ALIASES, *_CHOSEN_TOO])
-        if len(several(chosen)) != 1 and (role != "answer" or not chosen):
-            raise InputError(f"columns= takes one column as the {role}, not {chosen!r}. Only answers may have several.")
-        for name in several(chosen):
-            check_choice("column", normal(name), actual)
-        if isinstance(chosen, str) or role != "answer":
-            if (own := actual[normal(several(chosen)[0])]) in renames:
-                raise InputError(f"columns= gives {own!r} two meanings, {renames[own]} and {role}. Keep one.")
-            renames[own] = role
-    if not isinstance(wide := columns.get("answer", ""), str):
-        systems = list(dict.fromkeys(actual[normal(name)] for name in wide))
-        frame = frame.drop(columns=systems).assign(_answers=frame[systems].to_dict("records"))
-        renames["_answers"] = "answer"
-    displaced = {role: f"{role}_original" for role in renames.values() if role in frame and role not in renames}
-    frame = frame.rename(columns=displaced | renames)
-    return frame if isinstance(wide, str) else _by_system(frame)
+def _golds_in(cell: Any) -> list[Any]:
+    if isinstance(cell, str) and re.match(r"""\{["'](text|answer_start|value|aliases)["']:""", cell):
+        cell = parsed(cell)
+        if isinstance(cell, str):
+            raise InputError(f"The gold answer {cell[:60]} cannot be read. Save the file as JSONL or Parquet.")
+    cell = as_list(cell)
+    if isinstance(cell, dict) and ("text" in cell or "value" in cell or "type" in cell):
+        cell = [cell.get("text"), cell.get("value"), cell.get("aliases")]
+    if not isinstance(cell, list):
+        return [cell] if _is_filled(cell) else []
+    golds = []
+    for part in cell:
+        golds += [gold for gold in _golds_in(part) if gold not in golds]
+    return golds
 
 
-def _by_system(frame: pd.DataFrame) -> pd.DataFrame:
-    """A row for each of a wide table's answers. Its column's name is the `model`, or beside one the `method`."""
-    label = next((name for name in ("model", "method") if name not in frame), None)
-    if label is None:
-        raise InputError("The table names its model and method already. Give one answer column, or rename those.")
-    rows = frame.to_dict("records")
-    found = [row | {label: name, "answer": row["answer"][name]} for name in rows[0]["answer"] for row in rows]
-    return pd.DataFrame(found, index=[*frame.index] * len(rows[0]["answer"]), dtype=object)
+def _check_answer(frame: pd.DataFrame, origins: Origins) -> None:
+    """Ask if a column that we do not know may hold the model's answers, in place of the one that we took."""
+    taken = origins["answer"]
+    # Any prose is a rival of a column that is merely called `text`, or of a data set's own `question` and `answer`.
+    is_doubtful = taken == "text" or (taken == "answer" and origins.get("prompt") == "question")
+    for name in frame:
+        words = normal(name).split("_")
+        is_detail = words[-1] in _DETAIL_WORDS or (words[0] == "target" and len(words) == 2)
+        if (name != "text" and knows({}, name)) or _GOLD_WORDS & set(words) or is_detail:
+            continue
+        texts = frame[name].map(_last_text)
+        if not differ(frame["answer"], texts, "answer"):
+            continue
+        if name == "text":  # it may be the source of a translation, or the whole example, as in Alpaca
+            holds_answers = all(as_text(answer) in text for answer, text in zip(frame["answer"], texts))
+            if taken == "translation" or holds_answers:
+                continue
+        if any(map(_ANSWER_WORD.fullmatch, words)) and texts.str.contains(r"[^\W\d_]").any():
+            raise ask(taken, name, "answer")
+        if (is_doubtful or any(map(_MAYBE_ANSWER_WORD.fullmatch, words))) and any(map(is_prose, texts)):
+            raise ask(taken, name, "answer")
+
+
+def _last_text(cell: Any) -> str:
+    if isinstance(cell, dict):
+        return _last_text(cell.get("text") or cell.get("content") or cell.get("message"))
+    if isinstance(cell, list) and cell:
+        return _last_text(cell[-1])
+    return cell if isinstance(cell, str) else ""

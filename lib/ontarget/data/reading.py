@@ -1,24 +1,65 @@
-"""Prompts, answers and training rows from any file."""
+"""`ot.read_prompts`, `ot.read_answers` and `ot.read_training`: tidy frames from any file."""
 
 import contextlib
+import re
 import warnings
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import TEXTS
-from ontarget.data import chats, doubts, layouts, names
+from ontarget.columns import APART, PROMPT, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
+from ontarget.data import chats, frames, layouts, names, tables
 from ontarget.data.cells import as_text, is_prose, typed
-from ontarget.data.frames import as_training, tidy_answers, tidy_prompts, tidy_training, unfolded, wanted_variety
-from ontarget.data.names import Columns
-from ontarget.data.tables import HEADER_SEARCH, TABLES, Header, parse_table, read_table
+from ontarget.data.names import Columns, Origins
 from ontarget.data.text import read_lines, read_text, split_lines, suffix_of
 from ontarget.errors import InputError
 from ontarget.values import has_text, is_missing, several
 
 File = str | Path
+_USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
+_SYSTEM_COLUMNS = (  # other names for the column that says which system answered
+    *("generator", "system", "system_name", "system_id", "sys", "llm", "engine", "checkpoint", "variant"),
+    *("model_name", "modelname", "model_id", "model_path", "checkpoint_name", "run_name"),
+)
+_SYSTEM_NAME = re.compile(r"[!-~]*[A-Za-z0-9)+]( +(\S*\d\S*|\(.*\)|[A-Z]+))*")  # GPT-4, org/model, B v2, System A
+_PARTS_PROMPTS = (*APART, "method", "language", "script", "context", "turn", "source", "dataset", "category", "split")
+_OF_ONE_ANSWER = (
+    *TEXTS,
+    *SEARCH,
+    *SCORES,
+    UNANSWERED,
+    "id",
+    "doc_id",
+    "question",
+    "history",
+    "gold",
+    "finish",
+    "error",
+)
+_REPEAT = re.compile(r"(sample|seed|trial|repeat|repetition|rep|attempt|choice|index|idx|n)(_(id|idx|index|number))?")
+_MOST_SYSTEMS = 20  # in one file
+
+
+@dataclass
+class _Request:
+    """What the user asked a reader for."""
+
+    path: Path
+    kind: names.Kind
+    columns: Columns
+    encoding: str | None
+    language: str | None = None
+    source_language: str | None = None
+    aligned: dict[str, File | None] = field(default_factory=dict)  # line-aligned files, under the columns they fill
+
+    @property
+    def main(self) -> str:
+        """The column that a file of plain lines fills."""
+        if self.kind == "answers":
+            return "answer"
+        return "source_text" if self.source_language else "prompt"
 
 
 def read_prompts(
@@ -30,18 +71,30 @@ def read_prompts(
     reference: File | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Prompts from a table, or from a text file with one on each line.
+    """Read prompts from a table, or from a text file with one on each line. A warning names the unused columns.
 
     `columns` maps our names to the file's, as in `{"prompt": "Frage"}`. `language` fills in where the file names none.
     With `source_language`, the texts are sentences to translate, and `reference` may name a line-aligned file.
     """
-    main = "source_text" if source_language else "prompt"
-    frame = _read(path, [main], columns or {}, language, source_language, encoding, reference=reference)
+    aligned = {"reference": reference}
+    request = _Request(Path(path).expanduser(), "prompts", columns or {}, encoding, language, source_language, aligned)
+    frame, origins = _read(request)
+    frame = frames.unfolded(frame, "prompts", origins)
     if source_language and "source_text" not in frame:
         frame = frame.rename(columns={"prompt": "source_text"})
-    if main in frame and set(frame) <= {main, "language", "source_language"} and language:  # a list, with blank lines
-        frame = frame[frame[main].map(has_text)].reset_index(drop=True)
-    return tidy_prompts(typed(frame))
+    is_list = request.main in frame and set(frame) <= {request.main, "language", "source_language"}
+    if is_list and language:  # in a list, a blank line is no prompt
+        frame = frame[frame[request.main].map(has_text)].reset_index(drop=True)
+    prompts = frames.tidy_prompts(_typed(request, frame))
+    unused = _unused_columns(prompts, origins)
+    if unused:
+        warnings.warn(
+            f"{path}: the model and the metrics do not use the columns {', '.join(map(repr, unused))}. If one holds "
+            f"the passage, the system prompt or the right answer, name it as 'context', 'system' or 'gold': "
+            f"columns={{'context': {unused[0]!r}}}.",
+            stacklevel=2,
+        )
+    return prompts
 
 
 def read_answers(
@@ -54,135 +107,244 @@ def read_answers(
     reference: File | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Answers from a table, or from a text file with one on each line and line-aligned `source` and `reference`.
+    """Read answers from a table, or from a text file with one on each line and line-aligned `source` and `reference`.
 
     `columns={"answer": ["gpt4", "llama"]}` reads a table with a column for each system. With `language="auto"`,
-    `ot.score` takes the language of each user's turn, and a chat gives a row for every reply.
+    `ot.score` takes the language of each user's turn, and a chat log gives a row for every reply.
     """
     aligned = {"source_text": source, "reference": reference}
-    frame = _read(path, ["answer"], columns or {}, language, source_language, encoding, **aligned)
-    if language == languages.AUTO and "history" in frame and "turn" not in frame:
+    request = _Request(Path(path).expanduser(), "answers", columns or {}, encoding, language, source_language, aligned)
+    frame, origins = _read(request)
+    is_chat_log = frames.is_chat_log(frame)
+    frame = frames.unfolded(frame, "answers", origins)
+    if language == languages.AUTO and is_chat_log and "history" in frame and "turn" not in frame:
         frame = chats.turn_by_turn(frame)
     if "answer" in frame and not names.is_ours(frame):
-        frame = doubts.with_systems(path, _answered(path, frame))
-    return tidy_answers(typed(frame))
+        frame = _with_unanswered(request.path, frame)
+        frame = _with_systems(request, frame, origins)
+        _check_nothing_is_pooled(request, frame)
+    return frames.tidy_answers(_typed(request, frame))
 
 
 def read_training(path: File, *, columns: Columns | None = None, encoding: str | None = None) -> pd.DataFrame:
-    """Alpaca-format or chat-format rows, as `prompt` and `response`. `ot.train` counts the empty ones."""
-    return tidy_training(as_training(typed(_read(path, ["prompt", "answer"], columns or {}, None, None, encoding))))
+    """Read rows in Alpaca's or a chat format as `prompt` and `response`. `ot.train` counts the empty ones."""
+    request = _Request(Path(path).expanduser(), "training", columns or {}, encoding)
+    frame, origins = _read(request)
+    frame = frames.unfolded(frame, "training", origins)
+    return frames.tidy_training(frames.as_training(_typed(request, frame)))
 
 
-def _read(
-    path: File,
-    needs: list[str],
-    columns: Columns,
-    language: str | None,
-    source_language: str | None,
-    encoding: str | None,
-    **aligned: File | None,
-) -> pd.DataFrame:
-    path, main = Path(path).expanduser(), needs[0]
-    others = {column: (file, read_lines(file, encoding)) for column, file in aligned.items() if file is not None}
-    knows, own = partial(names.knows, columns), names.names_for(main, columns)
-    header = Header(knows, lambda name: names.normal(name) in own)
-    text = None if suffix_of(path) in TABLES else read_text(path, encoding)
-    if text is not None and not columns and _is_lines(path, lines := split_lines(text), header, others):
-        length = max(map(_filled_length, [lines, *(theirs for _, theirs in others.values())]))
-        frame = pd.DataFrame({main: lines[:length]}, dtype=object)
+def _read(request: _Request) -> tuple[pd.DataFrame, Origins]:
+    """Return the file's rows with standard names, the aligned files' lines, and the languages that were given."""
+    request.columns = {"answer" if role == "response" else role: name for role, name in request.columns.items()}
+    main_names = names.names_for(request.main, request.columns)
+    header = tables.Header(
+        knows=lambda name: names.knows(request.columns, name),
+        is_main=lambda name: names.normal(name) in main_names,
+    )
+    aligned = {column: read_lines(file, request.encoding) for column, file in request.aligned.items() if file}
+    lines = _plain_lines(request, header, list(aligned.values()))
+    origins: Origins = {}
+    if lines is None:
+        frame, origins = _standardised(request, tables.read_table(request.path, header, request.encoding))
     else:
-        frame = read_table(path, header, encoding) if text is None else parse_table(path, text, header)
-        frame = _standard(path, frame, needs, columns, language, source_language)
-    length = frame.index.nunique()
-    for column, (file, lines) in others.items():
+        frame = pd.DataFrame({request.main: lines}, dtype=object)
+
+    length = frame.index.nunique()  # a wide table has each line once for each system
+    for column, lines in aligned.items():
         if not _filled_length(lines) <= length <= len(lines):
             raise InputError(
-                f"{path} has {length} lines, but {file} has {_filled_length(lines)}. They must be aligned."
+                f"{request.path} has {length} lines, but {request.aligned[column]} has {_filled_length(lines)}. "
+                "They must be aligned."
             )
-        frame[column] = [lines[place] for place in frame.index]  # in a wide table, a place recurs
-    for column, value in (("language", language), ("source_language", source_language)):
+        frame[column] = [lines[place] for place in frame.index]
+    for column, value in (("language", request.language), ("source_language", request.source_language)):
         if value is not None:
-            frame[column] = _filled(path, frame, column, wanted_variety(value, main == "answer"))
-    frame.attrs = {}
-    return frame.reset_index(drop=True)
+            variety = frames.wanted_variety(value, request.kind == "answers")
+            frame[column] = _filled_in(request.path, frame, column, variety)
+    return frame.reset_index(drop=True), origins
 
 
-def _standard(
-    path: Path, frame: pd.DataFrame, needs: list[str], columns: Columns, language: str | None, source: str | None
-) -> pd.DataFrame:
-    if not names.is_ours(frame):
-        frame = layouts.with_nested_cells(frame)
-        if not {"resps", "filtered_resps"} & set(several(columns.get("answer", ()))):
-            frame = layouts.flatten(path, frame, language, source)
-    if source and {"source_language", *names.ALIASES["source_language"]}.isdisjoint(map(names.normal, frame)):
-        frame["source_language"] = None
-    frame = names.standardise(frame, columns, needs=["prompt" if needs[0] == "source_text" else needs[0], *needs[1:]])
-    is_chosen = not {"answer", "response"}.isdisjoint(columns)
-    if needs == ["answer"] and "answer" in frame and not is_chosen and not names.is_ours(frame):
-        doubts.check_answer(path, frame)
-    for name in names.wanted_languages(frame) if language and "language" not in frame else ():
-        if names.differ(frame[name], pd.Series(language, index=frame.index), "language"):
-            said = f"{path}: {language!r} is wanted in all rows. For {name!r}, pass columns={{'language': {name!r}}}."
-            warnings.warn(said, stacklevel=4)
-    return unfolded(frame, asks="answer" in needs and not is_chosen, whole=len(needs) > 1)
+def _plain_lines(request: _Request, header: tables.Header, aligned: list[list[str]]) -> list[str] | None:
+    """Return the lines of a file that has one text on each, or None for a table."""
+    path = request.path
+    if suffix_of(path) in tables.TABLES or any(request.columns.values()):
+        return None
+    text = read_text(path, request.encoding)
+    lines = split_lines(text)
+    aligned_lengths = [_filled_length(other) for other in aligned]
+    length = _filled_length(lines)
+    if length and tables.is_table(path, text, header):
+        return None
+    first = text.lstrip().partition("\n")[0].strip().strip('"')
+    may_have_header = suffix_of(path) in (".txt", "") and length not in aligned_lengths
+    if may_have_header and first.isalpha() and header.is_main(first):
+        if request.kind != "answers" or first.islower():
+            return None
+        raise InputError(
+            f"The first line of {path}, {first!r}, could be a header or an answer. For a header, pass "
+            f"columns={{'answer': {first!r}}}. For an answer, give the file another ending, such as .hyp."
+        )
+    return lines[: max([length, *aligned_lengths])]
 
 
 def _filled_length(lines: list[str]) -> int:
-    return next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), 0)
+    """Return the number of lines, without the blank ones at the end."""
+    length = len(lines)
+    while length and not lines[length - 1].strip():
+        length -= 1
+    return length
 
 
-def _is_lines(path: Path, lines: list[str], header: Header, aligned: dict[str, tuple[File, list[str]]]) -> bool:
-    """Whether a file without a table's ending has no header either."""
-    top = [line for line in lines[:HEADER_SEARCH] if line.strip()]
-    if not top or top[0].lstrip().startswith(('{"', '[{"')) or top[0].strip() in ("[", "{"):
-        return not top
-    for separator in "\t,;|":
-        for n, (line, below) in enumerate(zip(top, top[1:])):
-            cells = [cell.strip('" ') for cell in line.split(separator)]
-            is_known = sum(map(header.knows, cells)) > 1 or (
-                n == 0 and len(cells) > 1 and any(map(header.is_main, cells))
-            )
-            if is_known and not any(map(is_prose, cells)) and below.count(separator) >= len(cells) - 1:
-                return False
-    if top[0].strip().strip('"').lower() not in TEXTS or suffix_of(path) not in (".txt", ""):
-        return True
-    if any(_filled_length(theirs) == _filled_length(lines) for _, theirs in aligned.values()):
-        return True
-    if top[0].strip() not in TEXTS:
-        warnings.warn(f"{path}: the first line, {top[0]!r}, was taken for a header.", stacklevel=4)
-    return False
+def _standardised(request: _Request, frame: pd.DataFrame) -> tuple[pd.DataFrame, Origins]:
+    if names.is_ours(frame):
+        frame = _migrated(frame)
+    else:
+        frame = layouts.with_nested_cells(frame)
+        if {"resps", "filtered_resps"}.isdisjoint(several(request.columns.get("answer") or ())):
+            frame = layouts.flatten(request.path, frame, request.language, request.source_language)
+    source_names = {"source_language", *names.ALIASES["source_language"]}
+    if request.source_language and source_names.isdisjoint(map(names.normal, frame)):
+        frame["source_language"] = None  # this marks the rows as translations; it is filled in later
+    frame, origins = names.standardise(frame, request.columns, request.kind)
+    if request.language and "language" not in frame and "language" not in request.columns:
+        for name in names.wanted_languages(frame):
+            if names.differ(frame[name], pd.Series(request.language, index=frame.index), "language"):
+                raise InputError(
+                    f"{request.path}: {name!r} names other languages than {request.language!r}. If those are wanted, "
+                    f"pass columns={{'language': {name!r}}}. If not, pass columns={{'language': ''}}."
+                )
+    return frame, origins
 
 
-def _filled(path: Path, frame: pd.DataFrame, column: str, variety: str) -> list[str]:
-    """A row's own language stands. An option that no row takes, and that some contradict, is not passed over."""
-    given = list(frame.get(column, [None] * len(frame)))
-    if all(map(has_text, given)):
-        with contextlib.suppress(InputError):  # a bad one is reported with its row
-            named = dict.fromkeys(wanted_variety(own, True) for own in set(given))
-            if differing := [own for own in named if own != variety and own != variety.partition("-")[0]]:
+def _migrated(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return answers that a release wrote, with the setting of Anti-LM or PMI under `contrast`."""
+    has_setting = "context" in frame and frame["context"].map(as_text).isin(["x", "u"]).any()
+    if not has_setting and "context_original" not in frame:
+        return frame
+    frame = pd.DataFrame(map(frames.with_contrast, frame.to_dict("records")), dtype=object)
+    if "context" in frame and not frame["context"].map(as_text).any():
+        del frame["context"]
+    return frame
+
+
+def _typed(request: _Request, frame: pd.DataFrame) -> pd.DataFrame:
+    keeps_types = suffix_of(request.path) in (*tables.JSON, *tables.PARQUET)
+    return typed(frame, every_column=names.is_ours(frame) and not keeps_types)
+
+
+def _filled_in(path: Path, frame: pd.DataFrame, column: str, variety: str) -> list[str]:
+    """Return each row's own language, or else the given one. Say so if that leaves the given one unused."""
+    cells = list(frame.get(column, [None] * len(frame)))
+    if all(map(has_text, cells)):
+        with contextlib.suppress(InputError):  # an unknown language is reported later, with its row
+            named = {frames.wanted_variety(cell, True) for cell in set(cells)}
+            others = [other for other in sorted(named) if variety not in (other, other.partition("-")[0])]
+            if set(others) - {variety.partition("-")[0]}:
                 warnings.warn(
-                    f"{path} names the {column} of every row ({', '.join(sorted(differing)[:5])}), so "
+                    f"{path} names the {column} of every row ({', '.join(others[:5])}), so "
                     f"{column}={variety!r} was not used. To want one language in all rows, pass it to ot.score.",
                     stacklevel=4,
                 )
-    return [own if has_text(own) else variety for own in given]
+    return [cell if has_text(cell) else variety for cell in cells]
 
 
-def _answered(path: File, frame: pd.DataFrame) -> pd.DataFrame:
-    """A row that has no answer at all is no empty answer."""
-    is_null = frame["answer"].map(lambda cell: cell is None)
-    is_absent = frame["answer"].map(is_missing) & ~is_null
-    if "error" in frame:
-        failed = ~frame["error"].map(as_text).str.lower().isin(["", "false", "0", "none"])
-        is_absent |= failed & (frame["answer"].map(as_text) == "")
-        is_null &= ~is_absent
-    if is_absent.all():
-        raise InputError(f"{path} has no answers: every request in it has failed, or awaits its reply.")
-    for rows, fate in (
-        (is_absent, "no answer, and are left out"),
-        (is_null, "null as their answer, and count as empty"),
-    ):
-        if rows.any():
-            said = f"{path}: {rows.sum()} of {len(rows)} rows have {fate}. The first is row {rows.argmax() + 1}."
-            warnings.warn(said, stacklevel=3)
-    return frame[~is_absent].reset_index(drop=True)
+def _unused_columns(prompts: pd.DataFrame, origins: Origins) -> list[str]:
+    """Return the columns that neither a prompt shows nor a metric reads."""
+    if names.is_ours(prompts):
+        return []
+    texts = prompts["prompt"] if "prompt" in prompts else prompts["source_text"]
+    unused = []
+    for name in prompts:
+        is_used = name in _USED_IN_PROMPTS or name == origins.get("gold")
+        if name == "question" and any(map(is_prose, prompts[name])):  # as a standard name, it is an identifier
+            is_used = False
+        if not is_used and not all(as_text(cell) in text for cell, text in zip(prompts[name], texts)):
+            unused.append(name)
+    return unused
+
+
+def _with_unanswered(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
+    """Mark the rows without an answer, such as failed requests, so that no metric takes them for empty answers."""
+    errors = frame.get("error", pd.Series("", index=frame.index)).map(as_text)
+    has_failed = ~errors.str.lower().isin(["", "false", "0", "none"])
+    is_unanswered = frame["answer"].map(is_missing) | (has_failed & (frame["answer"].map(as_text) == ""))
+    if not is_unanswered.any():
+        return frame
+    reasons = errors.str[:200].where(has_failed, "the file has no answer in this row")
+    first = is_unanswered.argmax()
+    if is_unanswered.all():
+        raise InputError(f"{path} has no answers: every request has failed or awaits its reply. Row 1: {reasons[0]}.")
+    warnings.warn(
+        f"{path}: {is_unanswered.sum()} of {len(frame)} rows have no answer. They are marked as unanswered, and count "
+        f"in no metric. The first is row {first + 1}: {reasons[first]}.",
+        stacklevel=3,
+    )
+    frame = frame.rename(columns=spare_names(list(frame), [UNANSWERED]))
+    if "finish" not in frame:
+        frame["finish"] = None
+    frame.loc[is_unanswered, "finish"] = UNANSWERED
+    frame[UNANSWERED] = reasons.where(is_unanswered, None)
+    return frame
+
+
+def _with_systems(request: _Request, frame: pd.DataFrame, origins: Origins) -> pd.DataFrame:
+    """Make another column that names the systems the `model`, or add it to the model if it tells more apart."""
+    for column in frame.filter(["metadata", "meta", "config"]):
+        models = [cell.get("model") if isinstance(cell, dict) else None for cell in frame[column]]
+        if "model" not in frame and any(map(has_text, models)):
+            frame["model"] = models
+    for column in [name for name in frame if names.normal(name) in _SYSTEM_COLUMNS]:
+        labels = frame[column].map(as_text).str.strip()
+        if column == "system":
+            is_prompt = "system" in origins or "system" in request.columns
+            if is_prompt or not _names_systems(request.path, labels, has_model="model" in frame):
+                continue
+            frame = frame.rename(columns=spare_names(list(frame), ["system"]))  # or it would be read as a prompt
+            frame = names.adopt(frame, "system", origins)
+        elif labels.drop_duplicates().map(is_prose).mean() > 0.5:
+            continue
+        systems = frame.reindex(columns=SYSTEM).map(as_text)
+        if not systems["model"].any() and labels.any():
+            frame["model"] = labels
+        elif (labels.groupby([systems["model"], systems["method"]]).nunique() > 1).any():
+            pairs = zip(systems["model"], labels)
+            frame["model"] = [f"{model} ({label})" if label else model for model, label in pairs]
+    return frame
+
+
+def _names_systems(path: Path, labels: pd.Series, has_model: bool) -> bool:
+    """Return whether a column `system` holds the names of systems, and not system prompts."""
+    values = set(labels)
+    short = sorted(value for value in values if not is_prose(value))
+    if len(short) == len(values) and all(map(_SYSTEM_NAME.fullmatch, short)):
+        return True
+    if has_model or len(values) == 1 or "" in values or len(short) <= len(values) / 2:
+        return False
+    raise InputError(
+        f"{path}: 'system' could hold names of systems or system prompts, such as {short[0]!r}. For names, pass "
+        "columns={'model': 'system'}. For prompts, pass columns={'system': 'system'}."
+    )
+
+
+def _check_nothing_is_pooled(request: _Request, frame: pd.DataFrame) -> None:
+    """Ask if each prompt is answered once for each value of some column, which may then name systems."""
+    role = "method" if "model" in frame else "model"
+    asked = list(frame.filter(["prompt", "source_text"])) or list(frame.filter(["id"]))
+    if not asked or role in request.columns:
+        return
+    keys = frame.filter([*asked, *_PARTS_PROMPTS]).map(as_text)
+    if not keys.duplicated().any():
+        return
+    prompts = keys.groupby(list(keys)).ngroup()
+    for column in frame:
+        if column in (*keys, *_OF_ONE_ANSWER, *request.columns) or _REPEAT.fullmatch(names.normal(column)):
+            continue
+        labels = frame[column].map(as_text)
+        are_few = 1 < labels.nunique() <= min(_MOST_SYSTEMS, max(2, len(frame) // 2))
+        are_short = column == "system" or labels.str.len().max() < 60
+        if are_few and are_short and labels.groupby(prompts).nunique().mean() > 0.9 * labels.nunique():
+            raise InputError(
+                f"{request.path} answers its prompts for each {column!r}. To compare those, pass "
+                f"columns={{'{role}': {column!r}}}. To pool them, pass columns={{'{role}': ''}}."
+            )

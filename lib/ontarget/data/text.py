@@ -1,9 +1,8 @@
-"""A file as text, and JSON text as values, within the limits that docs/data.md states."""
+"""Read a file as text, and JSON text as values, within the limits that docs/data.md states."""
 
 import gzip
 import json
 import re
-import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,14 @@ from ontarget.errors import InputError
 
 MAX_UNPACKED = 2**30  # bytes
 MAX_DEPTH = 100
+# A file's bytes prove these encodings. A code page such as cp1252 could only be guessed, since damaged UTF-8 and
+# other code pages fit it too.
+_PROVABLE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "iso-2022-jp")
+_NOT_BLANK = re.compile(r"[^\s\ufeff\x1a]")
 
 
 def suffix_of(path: str | Path) -> str:
-    """The ending that names the format, under any `.gz`."""
+    """Return the ending that names the format: `.csv` for `a.CSV` and for `a.csv.gz`."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
@@ -32,34 +35,40 @@ def read_bytes(path: str | Path) -> bytes:
         if path.suffix.lower() != ".gz":
             return path.read_bytes()
         with gzip.open(path) as file:
-            check_unpacked(path, file.seek(MAX_UNPACKED + 1))  # this keeps nothing in memory
+            check_unpacked(path, file.seek(MAX_UNPACKED + 1))  # seeking keeps nothing in memory
             file.seek(0)
             return file.read()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}. Fetch or pack it again.") from error
+    except FileNotFoundError:
+        raise InputError(f"The file {path} was not found. Check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def read_text(path: str | Path, encoding: str | None = None) -> str:
     data = read_bytes(path)
-    options: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "prefer_superset": True}
-    taken = encoding or chardet.detect(data, max_bytes=len(data) + 1, **options)["encoding"] or "utf-8"
+    encoding = encoding or chardet.detect(data, include_encodings=_PROVABLE, no_match_encoding="utf-8")["encoding"]
     try:
-        text = data.decode(taken)
-    except (UnicodeDecodeError, LookupError) as error:
+        return data.decode(encoding or "utf-8").lstrip("\ufeff")
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}. Use a name such as 'utf-8' or 'cp1252'.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path} is not {taken} text. Save it as UTF-8, or name its encoding with encoding=."
+            f"{path} is not {encoding or 'utf-8'} text: see the byte 0x{error.object[error.start]:02x} on line {line}. "
+            "If the file is damaged, mend that line. Otherwise save it as UTF-8, or name its encoding: "
+            "encoding='cp1252' for Western Windows, 'cp1251' for Cyrillic, 'cp932' for Japanese, 'gbk' for Chinese."
         ) from error
-    if not encoding and not taken.lower().startswith("utf") and not text.isascii():
-        warnings.warn(f"{path} was read as {taken}. If its letters look wrong, name its encoding=.", stacklevel=2)
-    return text.lstrip("\ufeff")
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines end at LF, CRLF or CR, and not at U+2028 as `str.splitlines` has it."""
-    lines = re.split(r"\r*\n" if "\n" in text else r"\r", text.rstrip("\x1a"))
-    return lines[:-1] if lines[-1] == "" else lines
+    """Split at LF, CRLF or CR. `str.splitlines` would also split at U+2028."""
+    ending = r"\r*\n" if "\n" in text else r"\r"
+    lines = re.split(ending, text.rstrip("\x1a"))
+    if lines[-1] == "":
+        lines.pop()
+    return lines
 
 
 def read_lines(path: str | Path, encoding: str | None = None) -> list[str]:
@@ -67,13 +76,16 @@ def read_lines(path: str | Path, encoding: str | None = None) -> list[str]:
 
 
 def json_values(path: str | Path, text: str) -> list[Any]:
-    """The values of a text that holds one or more, one after another."""
-    values, at, space = [], 0, re.compile(r"[\s\ufeff\x1a]*")
+    """Return the JSON values of a text that holds one, or several one after another."""
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
-    while (start := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    values = []
+    end = 0
+    while next_value := _NOT_BLANK.search(text, end):
+        start = next_value.start()
         try:
-            value, at = decoder.raw_decode(text, start)
-            if text.count("[", start, at) + text.count("{", start, at) > MAX_DEPTH and _is_too_deep(value):
+            value, end = decoder.raw_decode(text, start)
+            brackets = text.count("[", start, end) + text.count("{", start, end)
+            if brackets > MAX_DEPTH and _is_too_deep(value):
                 raise RecursionError
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {error.lineno}, is not valid JSON: {error.msg}. Mend that line.") from error
@@ -87,14 +99,16 @@ def json_values(path: str | Path, text: str) -> list[Any]:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
-    if len(record) < len(pairs) and (lost := [key for key, value in pairs if record[key] != value]):
-        raise ValueError(f"One object has two values for {lost[0]!r}")
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if record[key] != value:
+                raise ValueError(f"One object has two values for {key!r}")
     return record
 
 
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        inside = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
-        level = [item for items in inside for item in items if isinstance(item, dict | list)]
-    return bool(level)
+def _is_too_deep(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return False
+    return depth >= MAX_DEPTH or any(_is_too_deep(item, depth + 1) for item in value)
