@@ -33,9 +33,9 @@ from .papers.antilm import AntiLM as AntiLM
 from .papers.ped import PED as PED
 from .papers.pip import PIPCollator as PIPCollator
 from .papers.pip import pip_loss as pip_loss
-from .report.browser import browse as browse
 from .report.published import published as published
 from .report.tables import table as table
+from .report.views import browse as browse
 from .report.views import show as show
 from .scoring.advice import choose as choose
 from .scoring.advice import recommend as recommend

@@ -1,124 +1,202 @@
-"""Plots of what `ot.score` returns: what became of the answers, and how and where they left their language."""
+"""Plots of single answers and prompts: what `ot.score` and `ot.representations` return."""
 
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import CONDITIONS, KINDS, SPARE_KIND, VERDICTS
-from ontarget.errors import check_columns, check_number
+from ontarget.columns import CONDITIONS, KINDS, VERDICTS, is_answered
+from ontarget.errors import InputError, check_columns, check_number
 from ontarget.report import labels
-from ontarget.report.canvas import COLOURS, Chart, canvas, legend
-from ontarget.report.plot_parts import MANY, facets, look, name_rows, ranked
+from ontarget.report.canvas import (
+    COLOURS,
+    MANY,
+    Chart,
+    canvas,
+    facets,
+    label_rows,
+    legend,
+    look,
+    ranked,
+    shade,
+    title_panel,
+)
+from ontarget.scoring.groups import choose_keys
 from ontarget.values import several
 
+Columns = str | Sequence[str]
 _WARM = ("#D55E00", "#E69F00", "#882255", "#CC79A7", "#F0E442", "#333333", "#999999")  # no failure is green or blue
-_LINES = (0, 1, 3, 4, 6, 8)  # the looks of systems, without the green ones
+_NOT_GREEN = (0, 1, 3, 4, 6, 8)  # among the looks of lines
+_LANGUAGES = ("en", *languages.PAPER_LANGUAGES, "ru", "hi", "tr", "it", "id")  # in the order of their looks
 
 
-def _keys(scored: pd.DataFrame, by: str | Sequence[str] | None, needs: list[str], plot: str) -> list[str]:
-    """The columns that name a row's system."""
-    keys = several(by or []) or [column for column in (*CONDITIONS, "method") if column in scored] or ["language"]
-    check_columns(scored, [*needs, *keys], f"plot.{plot} (after ot.score)")
-    return keys
+def _answers_and_keys(
+    scored: pd.DataFrame, by: Columns | None, pool: Columns, needs: list[str], plot: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows that have an answer, and the columns that name their systems, as a summary would group them."""
+    check_columns(scored, [*needs, *several(by or [])], f"plot.{plot} (after ot.score)")
+    answers = scored[is_answered(scored)].reset_index(drop=True)
+    if answers.empty:
+        raise InputError(f"plot.{plot} has nothing to draw, as no row has an answer. The column 'unanswered' says why.")
+    if not by:
+        by = [column for column in (*CONDITIONS, "method") if column in answers and column not in several(pool)]
+    return answers, choose_keys(answers, by, pool, average=False)
 
 
 def _shares(systems: pd.Series, values: pd.Series, names: Sequence[str]) -> pd.DataFrame:
+    """Return the percentage of each system's answers that have each of these values, and their number `n`."""
     counts = pd.crosstab(systems, values.fillna("")).reindex(systems.unique())
-    shares = 100 * counts.reindex(columns=list(names), fill_value=0).div(counts.sum(axis=1), axis=0)
-    return shares.assign(n=counts.sum(axis=1))
+    totals = counts.sum(axis=1)
+    shares = 100 * counts.reindex(columns=list(names), fill_value=0).div(totals, axis=0)
+    return shares.assign(n=totals)
 
 
-def _stacked(scored: pd.DataFrame, keys: list[str], column: str, colours: dict[str, str], width: str) -> Chart:
-    scored = scored.reset_index(drop=True)
-    values, (panels, left) = scored[column], facets(scored, keys)
-    systems, handles = labels.row_labels(scored, left), {}
+def _stacked(answers: pd.DataFrame, keys: list[str], column: str, colours: dict[str, str], width: str) -> Chart:
+    """Draw a stacked bar of a column's values for each system."""
+    values = answers[column]
+    panels, row_keys = facets(answers, keys)
+    systems = labels.row_labels(answers, row_keys)
     order = ranked(systems, values.isna() | (values == "ok"))
-    sharing = {"sharex": True, "sharey": True}
-    with canvas(width, 0.45 + 0.17 * len(order), panels.nunique(), **sharing) as (figure, axes):
-        for axis, (panel, own) in zip(axes, systems.groupby(panels, sort=False)):
-            shares = _shares(own, values[own.index], list(colours)).reindex(order, fill_value=0)
+
+    handles = {}
+    with canvas(width, 0.45 + 0.17 * len(order), panels.nunique(), sharex=True, sharey=True) as (figure, axes):
+        for axis, (panel, shown) in zip(axes, systems.groupby(panels, sort=False)):
+            shares = _shares(shown, values[shown.index], list(colours)).reindex(order, fill_value=0)
             starts = shares.cumsum(axis=1) - shares
             for name, colour in colours.items():
                 bars = axis.barh(range(len(order)), shares[name], left=starts[name], color=colour)
                 handles[name.replace("_", " ")] = bars
-            name_rows(axis, order)
-            axis.set(xlabel="Share of answers (%)", title=panel)
+            label_rows(axis, order)
+            title_panel(axis, panel)
+            axis.set_xlabel("Share of answers (%)")
         axes[0].set_xlim(0, 100 if "ok" in colours else max(1.0, axes[0].get_xlim()[1]))
         legend(figure, handles)
-    data = _shares(labels.row_labels(scored, keys, exact=True), values, list(colours))
+    data = _shares(labels.row_labels(answers, keys, exact=True), values, list(colours))
     return Chart(figure, data.rename_axis(index="system", columns=None).reset_index())
 
 
-def verdicts(scored: pd.DataFrame, *, by: str | Sequence[str] | None = None, width: str = "page") -> Chart:
-    """What became of each method's answers, as stacked bars."""
+def verdicts(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "page") -> Chart:
+    """Draw what became of each system's answers, as stacked bars. `by` and `pool` are as in `ot.summarize`."""
+    answers, keys = _answers_and_keys(scored, by, pool, ["verdict"], "verdicts")
     colours = dict(zip(VERDICTS, (COLOURS[0], *_WARM[:4], *_WARM[5:])))
-    return _stacked(scored, _keys(scored, by, ["verdict"], "verdicts"), "verdict", colours, width)
+    return _stacked(answers, keys or ["language"], "verdict", colours, width)
 
 
-def kinds(scored: pd.DataFrame, *, by: str | Sequence[str] | None = None, width: str = "page") -> Chart:
-    """How each method's answers left their language, as shares of all its answers."""
-    keys = _keys(scored, by, ["kind", "language_verdict"], "kinds")
-    return _stacked(scored, keys, SPARE_KIND if SPARE_KIND in scored else "kind", dict(zip(KINDS, _WARM)), width)
+def kinds(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "page") -> Chart:
+    """Draw how each system's answers left their language, as shares of all its answers."""
+    answers, keys = _answers_and_keys(scored, by, pool, ["kind", "language_verdict"], "kinds")
+    return _stacked(answers, keys or ["language"], labels.kind_column(answers), dict(zip(KINDS, _WARM)), width)
 
 
-def switches(scored: pd.DataFrame, *, by: str | Sequence[str] | None = None, width: str = "column") -> Chart:
-    """Where answers switch: the share that have left their language by each point of their length.
+def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "column") -> Chart:
+    """Draw the share of answers that have left their language by each point of their length.
 
     Many systems get a small panel each, across the page.
     """
-    keys, scored = _keys(scored, by, ["answer", "first_offence"], "switches"), scored.reset_index(drop=True)
-    systems, exact = labels.row_labels(scored, keys), labels.row_labels(scored, keys, exact=True)
-    places = 100 * scored["first_offence"].astype(float) / scored["answer"].map(len)
-    order, points, curves, handles = ranked(systems, places.isna()), np.arange(101), [], {}
-    is_many = len(order) > MANY
-    size = ("page", 1.1, len(order)) if is_many else (width, 1.8, 1)
-    with canvas(*size, columns=4, sharex=True, sharey=True) as (figure, axes):
-        for i, name in enumerate(order):
-            own, axis = places[systems == name], axes[i if is_many else 0]
-            shares = 100 * np.searchsorted(np.sort(own), points, side="right") / len(own)  # NaN sorts last
-            line = {"drawstyle": "steps-post", "markevery": 20, "clip_on": False, **look(1 if is_many else _LINES[i])}
-            (handles[name],) = axis.plot(points, shares, **line)
-            axis.set_title(textwrap.fill(name, 28) if is_many else "")
-            curve = {"system": exact[own.index[0]], "place": points, "switched": shares, "n": len(own)}
-            curves.append(pd.DataFrame(curve))
-        axes[0].set(xlim=(0, 100), ylim=(0, max(1.0, axes[0].get_ylim()[1])))
-        across, up = "Place in the answer (%)", "Switched by then (%)"
-        if is_many:
-            figure.supxlabel(across, fontsize=7)
-            figure.supylabel(up, fontsize=7)
-        else:
-            axes[0].set(xlabel=across, ylabel=up)
+    answers, keys = _answers_and_keys(scored, by, pool, ["answer", "first_offence"], "switches")
+    keys = keys or ["language"]
+    systems = labels.row_labels(answers, keys)
+    exact_systems = labels.row_labels(answers, keys, exact=True)
+    places = 100 * answers["first_offence"].astype(float) / answers["answer"].map(len)
+    points = np.arange(101)
+
+    curves = {}
+    for system in ranked(systems, places.isna()):
+        switched_at = places[systems == system]
+        counts = np.searchsorted(np.sort(switched_at), points, side="right")  # NaN sorts last
+        curve = {"system": exact_systems[switched_at.index[0]], "place": points}
+        curves[system] = pd.DataFrame(curve).assign(switched=100 * counts / len(switched_at), n=len(switched_at))
+
+    line = {"drawstyle": "steps-post", "markevery": 20, "clip_on": False}
+    x_label = "Place in the answer (%)"
+    y_label = "Switched by then (%)"
+    limits = {"xlim": (0, 100), "ylim": (0, max(1.0, *(1.05 * curve["switched"].max() for curve in curves.values())))}
+    if len(curves) > MANY:
+        with canvas("page", 1.1, len(curves), columns=4, sharex=True, sharey=True) as (figure, axes):
+            for axis, (system, curve) in zip(axes, curves.items()):
+                axis.plot(points, curve["switched"], **line, **look(1))
+                title_panel(axis, system)
+            axes[0].set(**limits)
+            figure.supxlabel(x_label, fontsize=7)
+            figure.supylabel(y_label, fontsize=7)
+    else:
+        with canvas(width, 1.8) as (figure, (axis,)):
+            handles = {}
+            for i, (system, curve) in zip(_NOT_GREEN, curves.items()):
+                (handles[system],) = axis.plot(points, curve["switched"], **line, **look(i))
+            axis.set(xlabel=x_label, ylabel=y_label, **limits)
             legend(figure, handles)
-    return Chart(figure, pd.concat(curves, ignore_index=True))
+    return Chart(figure, pd.concat(curves.values(), ignore_index=True))
 
 
-def confusion(scored: pd.DataFrame, *, others: int = 4, width: str = "page") -> Chart:
-    """Wanted against detected language, as shares of each row. It names the wanted ones and the commonest `others`."""
-    import seaborn
+def confusion(scored: pd.DataFrame, *, others: int = 4, pool: Columns = (), width: str = "page") -> Chart:
+    """Draw wanted against detected language, as shares of each row, in a panel for each system.
 
-    check_columns(scored, ["language", "detected", "kind"], "plot.confusion (after ot.score)")
+    The columns are the wanted languages and the commonest `others`.
+    """
+    answers, keys = _answers_and_keys(scored, None, pool, ["language", "detected", "kind"], "confusion")
     check_number("others", others, 0, whole=True)
-    wanted, detected = np.array(languages.of_rows(scored)), scored["detected"].replace("", None)
-    named = sorted(set(scored["language"]) - {languages.UNKNOWN})
+    keys = [key for key in keys if answers[key].nunique(dropna=False) > 1]
+    wanted = pd.Series(languages.of_rows(answers), name="language")
+    detected, columns = _detected_languages(answers, others)
+    systems = labels.row_labels(answers, keys)
+    exact_systems = labels.row_labels(answers, keys, exact=True)
+    height = 0.4 + 0.19 * max(wanted.groupby(systems).nunique().max(), 4)
+    side_by_side = 2 if width == "page" and len(columns) <= 10 else 1
+
+    tables = []
+    with canvas(width, height, systems.nunique(), columns=side_by_side) as (figure, axes):
+        for axis, (system, rows) in zip(axes, wanted.groupby(systems, sort=False)):
+            counts = pd.crosstab(rows, detected[rows.index]).reindex(columns=columns, fill_value=0)
+            shares = 100 * counts.div(counts.sum(axis=1), axis=0)
+            drawn = shares.where(counts > 0).rename(columns={"wrong script": "wrong\nscript"})
+            mesh = shade(axis, drawn, _share_text, vmin=0, vmax=100, cmap="cividis")
+            title_panel(axis, system)
+            axis.set(xlabel="Detected", ylabel="Wanted")
+            table = pd.DataFrame({"n": counts.stack(), "share": shares.stack()}).reset_index()
+            tables.append(table.assign(system=exact_systems[rows.index[0]]))
+        figure.colorbar(mesh, ax=axes[:side_by_side], label="Share of row (%)")
+    return Chart(figure, pd.concat(tables, ignore_index=True))
+
+
+def _detected_languages(answers: pd.DataFrame, others: int) -> tuple[pd.Series, list[str]]:
+    """Return each answer's column in the confusion plot, and those columns in order."""
+    detected = answers["detected"].replace("", None)
+    named = sorted(set(answers["language"]) - {languages.UNKNOWN})
     named += list(detected[~detected.isin(named)].value_counts().index[:others])
-    found = detected.where(detected.isin(named), "other").where(detected.notna(), "none").to_numpy()
-    is_script = scored.get(SPARE_KIND, scored["kind"]).eq("script").to_numpy()
-    found = np.where(is_script, "wrong\nscript", found)
-    counts = pd.crosstab(wanted, found).reindex(
-        columns=[*named, *(x for x in ("wrong\nscript", "other", "none") if x in found)], fill_value=0
-    )
-    shares = 100 * counts.div(counts.sum(axis=1), axis=0)
-    cells = shares.map(lambda share: f"{share:.0f}" if share >= 1 else "<1")
-    with canvas(width, 0.4 + 0.19 * max(len(shares), 4)) as (figure, (axis,)):
-        options = {"vmin": 0, "vmax": 100, "cmap": "cividis", "cbar_kws": {"label": "Share of row (%)"}}
-        seaborn.heatmap(
-            shares, ax=axis, annot=cells, fmt="", mask=counts == 0, xticklabels=True, yticklabels=True, **options
+    column = detected.astype(object).where(detected.isin(named), "other")
+    column[detected.isna()] = "none"
+    column[answers[labels.kind_column(answers)] == "script"] = "wrong script"
+    return column, named + [name for name in ("wrong script", "other", "none") if (column == name).any()]
+
+
+def _share_text(share: float) -> str:
+    return f"{share:.0f}" if share >= 1 else "<1"
+
+
+def representations(points: pd.DataFrame, *, width: str | None = None) -> Chart:
+    """Draw a t-SNE panel for each model, and layer. A language has the same colour and marker in every figure."""
+    check_columns(points, ["model", "language", "x", "y", "silhouette", "probe"], "plot.representations")
+    points = points.drop(columns="state", errors="ignore").reset_index(drop=True)
+    has_layers = "layer" in points and points.groupby("model")["layer"].nunique().max() > 1
+    panels = points.groupby(labels.row_labels(points, ["model", "layer"] if has_layers else ["model"]), sort=False)
+    if panels["silhouette"].nunique().max() > 1:
+        raise InputError(
+            "Two results of ot.representations have the same model and layer. Keep one, or name them apart before you "
+            "join them, as in points.assign(model='first')."
         )
-        axis.set(xlabel="Detected", ylabel="Wanted")
-        axis.tick_params(rotation=0, length=0)
-    data = counts.rename_axis(index="language", columns="detected").stack().rename("n").reset_index()
-    data["detected"] = data["detected"].str.replace("\n", " ")
-    return Chart(figure, data.assign(share=shares.stack().to_numpy()))
+    order = [*_LANGUAGES, *sorted(set(points["language"]) - set(_LANGUAGES))]
+
+    handles = {}
+    with canvas(width, 1.75, len(panels), columns=4) as (figure, axes):
+        for axis, (name, rows) in zip(axes, panels):
+            for language, dots in rows.groupby("language", sort=False):
+                handles[language] = axis.scatter(dots["x"], dots["y"], s=7, lw=0, **look(order.index(language)))
+            title_panel(axis, name)
+            axis.set(xticks=[], yticks=[])
+            axis.set_xlabel(
+                f"silhouette {rows['silhouette'].iloc[0]:.2f}, probe {rows['probe'].mean():.0%}", fontsize=6
+            )
+        legend(figure, handles)
+    return Chart(figure, points)

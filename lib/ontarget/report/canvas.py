@@ -1,30 +1,38 @@
-"""One style for all figures, and how they are saved."""
+"""What all figures share: their style, their panels and legends, and how they are saved."""
 
 import contextlib
 import io
+import math
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from ontarget.columns import CONDITIONS
 from ontarget.data.writing import write_in_place
 from ontarget.errors import check_choice
+from ontarget.report import labels
+from ontarget.report.latex import WIDTHS
 from ontarget.storage import replacing_all
 
-WIDTHS = {"column": 3.03, "page": 6.3}  # inches, as in the ACL template
+MANY = 6  # more systems than these are sorted, and no longer told apart by colour
 # Okabe and Ito's colours, then four of Paul Tol's: all distinct to colour-blind readers.
 COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #999999 #882255 #999933 #332288 #44AA99".split()
-MARKERS = "os^DvP*X<>ph"
-STYLE: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",
+_MARKERS = "os^DvP*X<>ph"
+_FONT = "DejaVu Sans"
+_STYLE: dict[Any, Any] = {
+    "font.family": _FONT,
     "font.size": 7,
     "axes.titlesize": 7,
     "legend.fontsize": 6,
@@ -50,17 +58,17 @@ class Chart:
 
     def save(self, stem: str | Path) -> "Chart":
         """Write `stem.pdf`, `stem.png` and `stem.csv`."""
-        with replacing_all(stem, ".csv", ".pdf", ".png") as (csv, pdf, png), matplotlib.rc_context(STYLE):
-            write_in_place(self.data, csv)
-            drawn = io.BytesIO()  # matplotlib's PDF writer hides a failed write behind an error of its own
-            self.figure.savefig(drawn, format="pdf", metadata={"CreationDate": None})
-            pdf.write_bytes(drawn.getvalue())
+        with replacing_all(stem, ".csv", ".pdf", ".png") as (csv, pdf, png), matplotlib.rc_context(_STYLE):
+            write_in_place(labels.without_paths(self.data), csv)
+            buffer = io.BytesIO()  # matplotlib's PDF writer hides a failed write behind an error of its own
+            self.figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
+            pdf.write_bytes(buffer.getvalue())
             self.figure.savefig(png)
         return self
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
-        with matplotlib.rc_context(STYLE):
+        with matplotlib.rc_context(_STYLE):
             self.figure.savefig(buffer, format="png", dpi=150, facecolor="white")
         return buffer.getvalue()
 
@@ -69,54 +77,107 @@ class Chart:
 def canvas(
     width: str | None, height: float, panels: int = 1, *, columns: int = 3, **sharing: Any
 ) -> Iterator[tuple[Figure, list]]:
-    """A figure with panels of the given height; one panel takes a column by default, and more the page."""
-    width = width or ("column" if panels == 1 else "page")
+    """Yield a figure and its panels, each `height` inches high. By default one panel takes a column, more the page."""
+    if not width:
+        width = "column" if panels == 1 else "page"
     check_choice("width", width, WIDTHS)
-    columns = min(panels, 2 if panels == 4 and columns == 3 else columns)
-    rows = -(-panels // columns)
-    with matplotlib.rc_context(STYLE):
+    if panels == 4 and columns == 3:
+        columns = 2
+    columns = min(panels, columns)
+    rows = math.ceil(panels / columns)
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(WIDTHS[width], height * rows + 0.3), layout="constrained")
         axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
         for spare in axes[panels:]:
             spare.remove()
         yield figure, axes[:panels]
         for text in figure.findobj(Text):
-            _find_glyphs(text)
+            if not text.get_text().isascii():
+                text.set_text(_drawable(text.get_text()))
+                text.set_fontfamily([_FONT, *sorted(set(map(_font_for, text.get_text())) - {_FONT})])
+
+
+@cache
+def _font_for(character: str) -> str:
+    """Return an installed font that has this character, or "". matplotlib does not search, and draws a box."""
+    if character.isascii():
+        return _FONT
+    fonts = [font for font in font_manager.fontManager.ttflist if font.style == "normal" and font.weight == 400]
+    for font in sorted(fonts, key=lambda font: (font.name != _FONT, "Sans" not in font.name, font.name)):
+        with contextlib.suppress(OSError, RuntimeError):  # such as a colour font
+            if "Last Resort" not in font.name and font_manager.get_font(font.fname).get_char_index(ord(character)):
+                return font.name
+    return ""
+
+
+def _drawable(text: str) -> str:
+    """Return the text with a code point in place of each character that no installed font has."""
+    for character in set(text):
+        if not _font_for(character):
+            message = f"No installed font has {character!r}, so it is drawn as a code point. Install Noto fonts."
+            warnings.warn(message, stacklevel=2)
+            text = text.replace(character, f"<U+{ord(character):04X}>")
+    return text
+
+
+def look(i: int) -> dict[str, Any]:
+    """Return the colour and marker of the i-th line."""
+    turn = i // len(COLOURS)
+    return {"color": COLOURS[i % len(COLOURS)], "marker": _MARKERS[(i + turn) % len(_MARKERS)]}
 
 
 def legend(figure: Figure, handles: dict[str, Any], title: str | None = None) -> None:
-    """Below the panels. Labels are set afterwards, since matplotlib hides one that begins with an underscore."""
-    fit = max(1, int(figure.get_figwidth() / (0.45 + 0.05 * max(map(len, handles)))))
-    figure.set_figheight(figure.get_figheight() + 0.13 * ((len(handles) - 1) // fit + bool(title)))
-    place: dict[str, Any] = {"loc": "outside lower center", "ncols": fit, "columnspacing": 1}
-    box = figure.legend(list(handles.values()), ["label"] * len(handles), title=title, title_fontsize=6, **place)
+    """Put a legend below the panels."""
+    item_width = 0.45 + 0.05 * max(map(len, handles))  # inches
+    columns = max(1, int(figure.get_figwidth() / item_width))
+    extra_lines = (len(handles) - 1) // columns + bool(title)
+    figure.set_figheight(figure.get_figheight() + 0.13 * extra_lines)
+    options: dict[str, Any] = {"loc": "outside lower center", "ncols": columns, "columnspacing": 1, "title_fontsize": 6}
+    # The labels are set afterwards, since matplotlib hides one that begins with an underscore.
+    box = figure.legend(list(handles.values()), ["label"] * len(handles), title=title, **options)
     for text, label in zip(box.get_texts(), handles):
         text.set_text(label)
 
 
-def drawable(text: str) -> str:
-    """The text, with code points in place of characters that no installed font has."""
-    if missing := [c for c in text if ord(c) > 126 and _font_for(c) is None]:
-        warnings.warn(
-            f"No installed font has {missing[0]!r}, so it is drawn as a code point. Install Noto fonts.", stacklevel=2
-        )
-    return "".join(f"<U+{ord(c):04X}>" if c in missing else c for c in text)
+def label_rows(axis: Axes, names: Sequence[str]) -> None:
+    axis.set_yticks(range(len(names)), [_drawable(name) for name in names])
+    axis.set_ylim(len(names) - 0.5, -0.5)
 
 
-def _find_glyphs(text: Text) -> None:
-    if not text.get_text().isascii():
-        text.set_text(drawable(text.get_text()))
-        fonts = (_font_for(character) for character in text.get_text() if ord(character) > 126)
-        text.set_fontfamily(list(dict.fromkeys(["DejaVu Sans", *filter(None, fonts)])))
+def title_panel(axis: Axes, title: str) -> None:
+    """Set a panel's title, wrapped so that it does not run into the next one."""
+    columns = axis.get_subplotspec().get_gridspec().ncols  # type: ignore[union-attr]
+    axis.set_title(textwrap.fill(title, int(17 * axis.figure.bbox_inches.width / columns)))  # type: ignore[union-attr]
 
 
-@cache
-def _font_for(character: str) -> str | None:
-    installed = sorted(
-        font_manager.fontManager.ttflist, key=lambda f: (f.name != "DejaVu Sans", "Sans" not in f.name, f.name)
-    )
-    for font in (f for f in installed if f.style == "normal" and f.weight == 400 and "Last Resort" not in f.name):
-        with contextlib.suppress(OSError, RuntimeError):
-            if font_manager.get_font(font.fname).get_char_index(ord(character)):
-                return font.name
-    return None
+def shade(axis: Axes, grid: pd.DataFrame, write: Callable[[float], str], **scale: Any) -> Any:
+    """Draw a grid of numbers as shaded cells, each with `write(value)` in it. Return what a colour bar needs."""
+    values = grid.to_numpy(float)
+    rows, columns = values.shape
+    mesh = axis.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, values, **scale)
+    for row, column in np.argwhere(~np.isnan(values)):
+        value = values[row, column]
+        colour = "white" if sum(mesh.to_rgba(value)[:3]) < 1.55 else "black"
+        axis.text(column, row, write(value), ha="center", va="center", color=colour, in_layout=False)
+    label_rows(axis, list(grid.index))
+    axis.set_xticks(range(columns), [_drawable(name) for name in grid.columns])
+    axis.tick_params(length=0)
+    axis.spines[:].set_visible(False)
+    return mesh
+
+
+def facets(frame: pd.DataFrame, keys: Sequence[str], *, most: int = MANY) -> tuple[pd.Series, list[str]]:
+    """Return each row's panel, and the keys that are left. More than `most` systems are parted by condition."""
+    varying = [key for key in keys if frame[key].nunique(dropna=False) > 1]
+    conditions = [key for key in varying[:-1] if key in (*CONDITIONS, "direction")]
+    if not conditions or len(frame[varying].drop_duplicates()) <= most:
+        return pd.Series("", index=frame.index), list(keys)
+    return labels.row_labels(frame, conditions), [key for key in keys if key not in conditions]
+
+
+def ranked(systems: pd.Series, values: pd.Series) -> list[str]:
+    """Return the systems as they came, or if there are many, from the highest mean value down."""
+    means = values.groupby(systems, sort=False).mean()
+    if len(means) > MANY:
+        means = means.sort_values(ascending=False, kind="stable")
+    return list(means.index)

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from ontarget.columns import FIGURES, NOTES, SEPARATOR
+from ontarget.columns import FIGURES, NOTES, SEPARATOR, SPARE_KIND
 from ontarget.errors import InputError, check_choice
+from ontarget.prompts import STYLE_TITLES
 from ontarget.report.latex import breakable_latex as breakable_latex
 from ontarget.report.latex import latex as latex
-from ontarget.report.names import _STYLES as STYLE_TITLES
 from ontarget.scoring.metrics import METRICS
 from ontarget.scoring.summary import is_selected
 from ontarget.values import has_text, several
@@ -29,6 +29,7 @@ _FORMATS = {  # for the columns whose bare value would tell a reader nothing
     "seed": "sampling seed {}",
     "training_seed": "seed {}",
     "source_language": "from {}",
+    "layer": "layer {}",
     "rules_version": "rules v{}",
     "prompt_version": "prompts v{}",
     "method_version": "method v{}",
@@ -225,6 +226,11 @@ def selecting(frame: pd.DataFrame) -> pd.Series:
     if "metric" in frame and "selects" in frame:
         return notes_column(frame, "selects").isin([True])
     return is_selected(frame)
+
+
+def kind_column(columns: Iterable[str]) -> str:
+    """Return the column in which `ot.score` says how an answer left its language."""
+    return SPARE_KIND if SPARE_KIND in columns else "kind"
 
 
 def title(metric: str) -> str:

@@ -1,37 +1,39 @@
-"""The two papers' own figures, always marked as published."""
+"""`ot.published`: the two papers' own figures, always marked as published."""
 
 import pandas as pd
 
-from ontarget.columns import FIGURES
+from ontarget.columns import FIGURES, TITLES
 from ontarget.errors import check_choice
-from ontarget.scoring.metrics import METRICS
+from ontarget.prompts import STYLE_TITLES
+from ontarget.report.labels import is_rate
 from ontarget.storage import DATA
 
 
 def published(paper: str, *, table: str | int | None = None, task: str | None = None) -> pd.DataFrame:
-    """The figures of `respond` or `antilm`, in the form and scale of a summary, so that `ot.table` takes them."""
+    """Return the figures of `respond` or `antilm` in the form and scale of a summary, so that `ot.table` takes them."""
     rows = pd.read_csv(DATA / "published.csv", dtype={"table": str}, keep_default_na=False, na_values=[""])
-    check_choice("paper", paper, rows["paper"].unique())
-    rows = rows[rows["paper"] == paper]
-    if table is not None:
-        check_choice("table", str(table), rows["table"].unique())
-        rows = rows[rows["table"] == str(table)]
-    if task is not None:
-        check_choice("task", task, rows["task"].unique())
-        rows = rows[rows["task"] == task]
-    rate = rows["metric"].map(lambda name: name in METRICS and METRICS[name].rate)
+    for column, wanted in {"paper": paper, "table": table, "task": task}.items():
+        if wanted is not None:
+            check_choice(column, str(wanted), rows[column].unique())
+            rows = rows[rows[column] == str(wanted)]
+
     rows = rows.assign(
         model=rows["model"] + " (published)",
-        value=rows["value"].where(~rate, rows["value"] / 100),
+        value=rows["value"].mask(rows["metric"].map(is_rate), rows["value"] / 100),
         signature=rows["note"].fillna(""),
         **dict.fromkeys(("low", "high", "n", "p"), float("nan")),
     )
-    styled = rows.groupby(["table", "task", "method"])["style"].transform("nunique") > 1
-    rows["method"] = rows["method"].where(~styled, rows["method"] + " [" + rows["style"] + "]")
-    keys = [c for c in ("table", "task", "num_beams", "source_language") if rows[c].nunique(dropna=False) > 1]
-    return rows[["model", *keys, "method", "language", *FIGURES]].reset_index(drop=True)
+    # Where a table has a method under several prompt styles, its label names the style, as ours do.
+    has_styles = rows.groupby(["table", "task", "method"])["style"].transform("nunique") > 1
+    titles = rows["method"].mask(has_styles, rows["method"] + ", " + rows["style"].map(STYLE_TITLES).astype("str"))
+    methods = rows["method"].mask(has_styles, rows["method"] + " [" + rows["style"] + "]")
+    rows = rows.assign(method=methods, method_label=methods, method_title=titles)
+
+    conditions = ["table", "task", "num_beams", "source_language"]
+    varying = [column for column in conditions if rows[column].nunique(dropna=False) > 1]
+    return rows[["model", *varying, "method", "language", *FIGURES, *TITLES]].reset_index(drop=True)
 
 
 def arm_name(arm: str) -> str:
-    """A training arm as the paper's tables name it."""
+    """Return a training arm's name in the paper's tables."""
     return "Vanilla" if arm == "vanilla" else arm.upper().replace("_", " ").replace("E-", "e-")

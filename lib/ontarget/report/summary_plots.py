@@ -1,54 +1,112 @@
-"""Plots of what `ot.summarize` returns."""
+"""Plots of figures with intervals: what `ot.summarize` returns, and the probes of `ot.train`."""
 
+import itertools
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ontarget.errors import check_columns
+from ontarget.columns import AVERAGE, OVERALL
+from ontarget.errors import InputError, check_columns
 from ontarget.report import labels
-from ontarget.report.canvas import COLOURS, Chart, canvas, drawable, legend
-from ontarget.report.names import SYMBOLS
-from ontarget.report.plot_parts import MANY, chosen, errors, facets, look, name_metric, name_rows, ranked
-from ontarget.scoring.metrics import sign
+from ontarget.report.canvas import (
+    COLOURS,
+    MANY,
+    Chart,
+    canvas,
+    facets,
+    label_rows,
+    legend,
+    look,
+    ranked,
+    shade,
+    title_panel,
+)
+from ontarget.scoring.metrics import METRICS, sign
 from ontarget.values import several
 
+Metrics = str | Sequence[str]
 _LINES = "Lines: 95% intervals"
 
 
-def sweep(
-    summary: pd.DataFrame, x: str, *, metrics: str | Sequence[str] | None = None, width: str | None = None
-) -> Chart:
-    """Each metric over a setting, with its interval. Rows without the setting, such as Vanilla, are dashed levels."""
-    data, names = chosen(summary, metrics)
+def _figures(summary: pd.DataFrame, metrics: Metrics | None) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows to draw, and their metrics in the order that was asked for."""
+    check_columns(summary, ["metric", "value", "low", "high"], "This plot")
+    names = several(summary["metric"].unique() if metrics is None else metrics)
+    return labels.figures(summary, names), names
+
+
+def _errors(rows: pd.DataFrame) -> np.ndarray:
+    """Return the intervals as matplotlib takes them: the distances below and above each value."""
+    return np.nan_to_num(np.array([rows["value"] - rows["low"], rows["high"] - rows["value"]], dtype=float))
+
+
+def _label_metric(scale: Any, metric: str, *, turn: bool = True) -> None:
+    """Label an x or y axis with a metric. With `turn`, better lies to the right, or up."""
+    title = textwrap.fill(labels.title(metric), 24 if scale.axis_name == "x" else 30)
+    if metric in METRICS and METRICS[metric].higher_is_better is not None:
+        if turn:
+            scale.set_inverted(sign(metric) < 0)
+        title += "\nbetter →" if turn or sign(metric) > 0 else "\n← better"
+    scale.set_label_text(title)
+
+
+def sweep(summary: pd.DataFrame, x: str, *, metrics: Metrics | None = None, width: str | None = None) -> Chart:
+    """Draw each metric over a setting, with its interval. Rows without the setting, as Vanilla's, are dashed levels."""
+    data, names = _figures(summary, metrics)
     check_columns(data, [x], "plot.sweep (summarize with the setting in by=)")
-    rows, setting = data.reset_index(drop=True), SYMBOLS.get(x, x)
-    panels, keys = facets(rows, labels.keys(rows, without=[x, "method"]), most=MANY - 2)
-    series = labels.row_labels(rows, keys)
-    if not keys:
-        marks = np.where(labels.selecting(rows), " †", "")
-        series[:] = np.char.add(np.where(rows[x].isna(), f"Without {setting}", f"With {setting}"), marks)
-    looks, handles = {name: look(i) for i, name in enumerate(series.unique())}, {}
-    places = [(panel, metric) for panel in panels.unique() for metric in names]
-    with canvas(width, 1.8, len(places), columns=len(names) if len(places) > len(names) > 1 else 3) as (figure, axes):
+    panels, keys = facets(data, labels.keys(data, without=[x, "method"]), most=MANY - 2)
+    curves = _curve_labels(data, x, keys)
+    looks = {name: look(i) for i, name in enumerate(curves.unique())}
+    places = list(itertools.product(panels.unique(), names))
+    columns = len(names) if len(places) > len(names) > 1 else 3
+
+    handles = {}
+    with canvas(width, 1.8, len(places), columns=columns) as (figure, axes):
         for axis, (panel, metric) in zip(axes, places):
-            shown = rows[(rows["metric"] == metric) & (panels == panel)].sort_values(x)
-            for name, own in shown.groupby(series, sort=False):
-                for level in own.loc[own[x].isna(), "value"]:
-                    handles[name] = axis.axhline(level, color=looks[name]["color"], linestyle="--")
-                if len(own := own[own[x].notna()]):
-                    (handles[name],) = axis.plot(own[x], own["value"], **looks[name])
-                    axis.fill_between(own[x], own["low"], own["high"], color=looks[name]["color"], alpha=0.13, lw=0)
-            axis.set(xlabel=setting, title=panel)
-            _scale(axis, rows[x].dropna())
-            name_metric(axis.yaxis, metric)
+            shown = data[(data["metric"] == metric) & (panels == panel)].sort_values(x)
+            for name, rows in shown.groupby(curves, sort=False):
+                colour = looks[name]["color"]
+                for level in rows.loc[rows[x].isna(), "value"]:
+                    handles[name] = axis.axhline(level, color=colour, linestyle="--")
+                points = rows[rows[x].notna()]
+                if len(points):
+                    (handles[name],) = axis.plot(points[x], points["value"], **looks[name])
+                    axis.fill_between(points[x], points["low"], points["high"], color=colour, alpha=0.13, lw=0)
+            title_panel(axis, panel)
+            axis.set_xlabel(labels.SYMBOLS.get(x, x))
+            _set_scale(axis, data[x].dropna())
+            _label_metric(axis.yaxis, metric)
         legend(figure, {name: handles[name] for name in looks if name in handles}, "Bands: 95% intervals")
     return Chart(figure, data)
 
 
-def _scale(axis: Any, grid: pd.Series) -> None:
+def _curve_labels(data: pd.DataFrame, x: str, keys: list[str]) -> pd.Series:
+    """Return the curve or level that each row belongs to."""
+    curves = labels.row_labels(data, keys)
+    if not keys:
+        setting = labels.SYMBOLS.get(x, x)
+        curves = data[x].isna().map({True: f"Without {setting}", False: f"With {setting}"})
+        curves = curves.mask(labels.selecting(data), curves + " †")
+
+    # A method's label holds its setting, so a curve runs through several methods. Two may not share a point.
+    is_shared = data.duplicated([*labels.keys(data, without=["method"]), "metric"], keep=False)
+    if (is_shared & data[x].notna()).any():
+        raise InputError(
+            f"Several methods have the same {x}, so they are not one curve. Summarize by what tells them apart, "
+            f"as in by=['family', 'style', {x!r}]."
+        )
+    if is_shared.any():
+        curves = curves.mask(is_shared, labels.row_labels(data, [*keys, "method"]))
+    return curves
+
+
+def _set_scale(axis: Axes, grid: pd.Series) -> None:
+    """Put ticks at a setting's values, on a log scale if they span a wide range."""
     is_wide = len(grid) and grid.min() > 0 and grid.max() / grid.min() >= 50
     axis.set_xscale("log" if is_wide else "linear")
     if grid.nunique() <= 6 or is_wide:
@@ -58,76 +116,114 @@ def _scale(axis: Any, grid: pd.Series) -> None:
 
 
 def heatmap(summary: pd.DataFrame, metric: str = "on_target", *, width: str = "page") -> Chart:
-    """Methods by languages. Lighter is better."""
-    import seaborn
-
-    data, _ = chosen(summary, metric)
+    """Draw methods by languages. Lighter is better."""
+    data, _ = _figures(summary, metric)
     check_columns(data, ["language"], "plot.heatmap")
-    rows = data.reset_index(drop=True)
-    rows["_row"] = labels.row_labels(rows, labels.keys(rows, without=["language"])).map(drawable)
-    grid = rows.pivot_table("value", "_row", "language", sort=False)
-    grid = grid.reindex(ranked(rows["_row"], sign(metric) * rows["value"]))
-    shades: dict[str, Any] = {"cmap": "cividis" if sign(metric) > 0 else "cividis_r"}
-    if labels.title(metric).endswith("(%)"):
-        shades |= {"vmin": 0, "vmax": 100}
+    systems = labels.row_labels(data, labels.keys(data, without=["language"]))
+    languages = sorted(data["language"].unique(), key=lambda language: (language == AVERAGE, language == OVERALL))
+    grid = data.assign(_system=systems).pivot(index="_system", columns="language", values="value")
+    grid = grid.reindex(index=ranked(systems, sign(metric) * data["value"]), columns=languages)
+
+    scale: dict[str, Any] = {"cmap": "cividis" if sign(metric) > 0 else "cividis_r"}
+    if labels.is_rate(metric):
+        scale.update(vmin=0, vmax=100)
     with canvas(width, 0.35 + 0.19 * len(grid)) as (figure, (axis,)):
-        bar = {"label": labels.title(metric)}
-        seaborn.heatmap(grid, ax=axis, annot=True, fmt=".0f", cbar_kws=bar, yticklabels=True, **shades)
-        axis.set(xlabel="", ylabel="")
-        axis.tick_params(rotation=0, length=0)
+        figure.colorbar(shade(axis, grid, "{:.0f}".format, **scale), label=labels.title(metric))
     return Chart(figure, data)
 
 
-def bars(summary: pd.DataFrame, metrics: str | Sequence[str] | None = None, *, width: str = "page") -> Chart:
-    """A bar with its interval for each row of a summary, and a panel for each metric."""
-    data, names = chosen(summary, metrics)
+def bars(summary: pd.DataFrame, metrics: Metrics | None = None, *, width: str = "page") -> Chart:
+    """Draw a bar with its interval for each row of a summary, and a panel for each metric."""
+    data, names = _figures(summary, metrics)
     return _by_rows(data, names, width, as_bars=True)
 
 
 def _by_rows(data: pd.DataFrame, names: list[str], width: str, *, as_bars: bool) -> Chart:
-    """A row for each system, in the order of the first metric if there are many."""
-    rows = data.reset_index(drop=True)
-    panels, keys = facets(rows, labels.keys(rows))
-    systems = labels.row_labels(rows, keys)
-    order = ranked(systems, sign(names[0]) * rows["value"].where(rows["metric"] == names[0]))
-    places = [(panel, metric) for panel in panels.unique() for metric in names]
+    """Draw a bar or a point for each system. Many systems are sorted by the first metric."""
+    panels, keys = facets(data, labels.keys(data))
+    systems = labels.row_labels(data, keys)
+    order = ranked(systems, sign(names[0]) * data["value"].where(data["metric"] == names[0]))
+    places = list(itertools.product(panels.unique(), names))
     columns = len(names) if 1 < len(names) <= 4 else 3
+    has_both_signs = len(set(map(sign, names))) > 1
+
     with canvas(width, 0.55 + 0.16 * len(order), len(places), columns=columns, sharey=True) as (figure, axes):
-        for axis, (panel, metric) in zip(axes, places):
-            own = rows[(rows["metric"] == metric) & (panels == panel)]
-            at = systems[own.index].map(order.index)
+        for i, (axis, (panel, metric)) in enumerate(zip(axes, places)):
+            rows = data[(data["metric"] == metric) & (panels == panel)]
+            heights = systems[rows.index].map(order.index)
             if as_bars:
-                axis.barh(at, own["value"], xerr=errors(own), color=COLOURS[5], error_kw={"lw": 0.7})
+                axis.barh(heights, rows["value"], xerr=_errors(rows), color=COLOURS[5], error_kw={"lw": 0.7})
             else:
-                axis.errorbar(own["value"], at, xerr=errors(own), linestyle="", elinewidth=0.7, **look(0))
+                axis.errorbar(rows["value"], heights, xerr=_errors(rows), linestyle="", elinewidth=0.7, **look(0))
                 axis.grid(axis="y", lw=0.3, alpha=0.5)
-            if panel != places[0][0]:
+            if i >= len(names):
                 axis.sharex(axes[names.index(metric)])
-            axis.set_title(panel)
-            name_rows(axis, order)
+            title_panel(axis, panel)
+            label_rows(axis, order)
         for axis, (_, metric) in zip(axes, places):
-            name_metric(axis.xaxis, metric, turn=len(set(map(sign, names))) > 1)
+            _label_metric(axis.xaxis, metric, turn=has_both_signs)
         figure.supxlabel(_LINES, fontsize=6)
     return Chart(figure, data)
 
 
 def gain_against_harm(
-    summary: pd.DataFrame, *, gain: str = "on_target", harm: str | Sequence[str] = "echo", width: str | None = None
+    summary: pd.DataFrame, *, gain: str = "on_target", harm: Metrics = "echo", width: str | None = None
 ) -> Chart:
-    """Each method as a point with both intervals, in a panel for each kind of harm. Many methods get a row each."""
-    data, names = chosen(summary, [gain, *several(harm)])
-    rows = data.assign(_label=labels.row_labels(data, labels.keys(data)))
-    gains, handles = rows[rows["metric"] == gain].reset_index(drop=True), {}
+    """Draw each method as a point with both intervals, in a panel for each harm. Many methods get a row each."""
+    harms = several(harm)
+    data, names = _figures(summary, [gain, *harms])
+    rows = data.set_index(labels.row_labels(data, labels.keys(data)))
+    gains = rows[rows["metric"] == gain]
     if len(gains) > MANY:
         return _by_rows(data, names, width or "page", as_bars=False)
-    with canvas(width, 2.0, len(names) - 1, sharey=True) as (figure, axes):
-        for axis, name in zip(axes, names[1:]):
-            for i, label in enumerate(gains["_label"]):
-                point = gains.loc[[i]].merge(rows[rows["metric"] == name], on="_label", suffixes=("", "_harm"))
-                spread = {"xerr": errors(point, "_harm"), "yerr": errors(point), "elinewidth": 0.4}
-                axis.errorbar(point["value_harm"], point["value"], markersize=4.5, **spread, **look(i))
-                handles[label] = Line2D([], [], linestyle="", markersize=4.5, **look(i))
-            name_metric(axis.xaxis, name)
-        name_metric(axes[0].yaxis, gain)
+
+    handles = {}
+    with canvas(width, 2.0, len(harms), sharey=True) as (figure, axes):
+        for axis, metric in zip(axes, harms):
+            costs = rows[rows["metric"] == metric].reindex(gains.index)
+            for i, system in enumerate(gains.index):
+                x = costs.loc[[system]]
+                y = gains.loc[[system]]
+                marker = {"markersize": 4.5, **look(i)}
+                axis.errorbar(x["value"], y["value"], xerr=_errors(x), yerr=_errors(y), elinewidth=0.4, **marker)
+                handles[system] = Line2D([], [], linestyle="", **marker)
+            _label_metric(axis.xaxis, metric)
+        _label_metric(axes[0].yaxis, gain)
         legend(figure, handles, _LINES)
+    return Chart(figure, data)
+
+
+def training(probes: pd.DataFrame, metrics: Metrics, *, by_language: bool = False, width: str | None = None) -> Chart:
+    """Draw probes over training steps: the mean over languages (English apart), and over a column `training_seed`.
+
+    The band runs from the lowest seed to the highest, or with one seed, from the lowest language to the highest.
+    """
+    data, names = _figures(probes, metrics)
+    check_columns(data, ["arm", "step", "language"], "plot.training (after ot.train)")
+    if (data["language"] != "en").any():
+        data = data[data["language"] != "en"]
+    keys = ["metric", *labels.keys(data, without=["arm", "step", "language", "training_seed"]), "arm"]
+    if by_language:
+        keys.append("language")
+    curves = labels.row_labels(data, keys)
+    has_seeds = "training_seed" in data and data["training_seed"].nunique() > 1
+    unit = "training_seed" if has_seeds else "language"
+
+    handles = {}
+    with canvas(width, 1.9) as (figure, (axis,)):
+        for i, (name, rows) in enumerate(data.groupby(curves, sort=False)):
+            by_unit = rows.groupby(["step", unit])["value"].mean()
+            steps = by_unit.groupby("step").agg(["mean", "min", "max"])
+            (handles[name],) = axis.plot(steps.index, steps["mean"], **look(i))
+            axis.fill_between(steps.index, steps["min"], steps["max"], color=look(i)["color"], alpha=0.15, lw=0)
+        if names == ["gap"]:
+            axis.axhline(0, color="grey", lw=0.5)
+        axis.set(xlabel="Training step", ylabel="Mean over tokens")
+        if len(names) == 1:
+            _label_metric(axis.yaxis, names[0])
+        axis.locator_params(axis="x", integer=True)
+
+        count = data.groupby(curves)[unit].nunique().max()
+        bands = f"Bands: the lowest to the highest of {count} {'seeds' if has_seeds else 'languages'}"
+        legend(figure, handles, bands if count > 1 else None)
     return Chart(figure, data)
