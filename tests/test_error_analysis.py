@@ -27,10 +27,26 @@ def test_the_plots_count_what_happened(answers, tmp_path):
     assert kinds.data[["whole", "preamble", "drift", "n"]].values.tolist() == [[25, 0, 0, 4], [25, 25, 25, 4]]
     curve = switches.data[switches.data["system"] == "bad"].set_index("place")["switched"]
     assert curve[[0, 50, 70, 100]].tolist() == [50, 50, 75, 75]
-    assert confusion.data.set_index("detected")["n"].to_dict() == scored["detected"].value_counts().to_dict()
+    cells = confusion.data.query("n > 0").set_index(["system", "detected"])["n"]
+    assert cells.to_dict() == scored.groupby(["model", "detected"]).size().to_dict()
+    pooled = ot.plot.confusion(scored, pool="model").data
+    assert pooled.set_index("detected")["n"].to_dict() == scored["detected"].value_counts().to_dict()
     for i, chart in enumerate(charts):
         chart.save(tmp_path / str(i))
     assert len(list(tmp_path.glob("*.pdf"))) == 3
+
+
+def test_plots_part_editions_and_leave_out_unanswered_rows(answers):
+    scored = ot.score(answers.rename(columns={"model": "dtype"})).assign(method="Vanilla", finish="stop")
+    lost = scored[:1].assign(answer="", finish="unanswered", unanswered="<refused>", verdict=None, detected=None)
+    scored = pd.concat([lost, scored])
+    for plot in (ot.plot.verdicts, ot.plot.kinds, ot.plot.switches):
+        assert plot(scored, by="method").data.groupby("system")["n"].max().to_dict() == {"good": 4, "bad": 4}
+    assert ot.plot.confusion(scored).data.groupby("system")["n"].sum().to_dict() == {"good": 4, "bad": 4}
+    assert ot.plot.verdicts(scored, pool="dtype").data[["ok", "n"]].values.tolist() == [[50, 8]]
+    assert "unanswered</span> <small>&lt;refused&gt;" in ot.show(scored).body and "<th>dtype" in ot.show(scored).body
+    with pytest.raises(ot.InputError, match="no row has an answer"):
+        ot.plot.verdicts(lost)
 
 
 def test_nothing_failed(answers):

@@ -1,5 +1,6 @@
-"""What goes into a paper unedited: names, emphasis, LaTeX that fits, figures that read one way, and the methods."""
+"""What goes into a paper unedited: names, emphasis, LaTeX that fits, and figures that read one way."""
 
+import contextlib
 import itertools
 import re
 import shutil
@@ -8,36 +9,77 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.notebook import replicates
-from ontarget.report import names
+from ontarget.report import labels
 from test_metrics import verdicts
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 
 
+def row_names(table):
+    return list(dict.fromkeys(re.findall(r'<tr><td style="text-align:left">(.*?)</td>', table.to_html())))
+
+
+def test_a_title_is_shown_while_the_method_keeps_its_label():
+    label = "Anti-LM(x)(gamma=0.3)"
+    texts = [label, "my Steer run", "PED(alpha=0.01) [TLP_out]", "vanilla"]
+    rows = verdicts(**dict.fromkeys(texts, (1, 0))).assign(method_label=label, method_title="Anti-LM (γ = 0.3)")
+    shown = ["Anti-LM (γ = 0.3)", *texts[1:]]
+    assert row_names(ot.table(ot.summarize(rows, metrics="on_target"))) == shown
+    assert [label.get_text() for label in ot.plot.verdicts(rows).figure.axes[0].get_yticklabels()] == shown
+
+
 @pytest.mark.parametrize(
-    ("method", "name"),
+    ("columns", "names"),
     [
-        (ot.Vanilla(style="TLP_out"), "Language prompt"),
-        (ot.AntiLM(0.3), "Anti-LM (γ = 0.3)"),
-        (ot.AntiLM(0.3, "u"), "Anti-LM (instruction, γ = 0.3)"),
-        (ot.PED(0.01, style="TLP_out"), "PED (α = 0.01), language prompt"),
-        (ot.PED(0.01) + ot.AntiLM(0.1), "PED (α = 0.01) + Anti-LM (γ = 0.1)"),
-        (ot.AdaptiveScriptBoost(float("inf")), "Adaptive boost (bonus ∞, margin 0.8)"),
-        (ot.Guard(ot.PMI(0.1)), "Guard (candidates 16) over PMI (source, α = 0.1)"),
+        ({"model": ["a/m", "b/m", "a/n"]}, ["a/m", "b/m", "n"]),
+        ({"arm": ["pip", "lr_5e-5", "lr_mine"]}, ["PIP", "Learning rate 5e-5", "lr_mine"]),
+        ({"style": ["TLP_out", "mine"]}, ["Language prompt", "mine"]),
+        ({"family": ["Steer", "Anti-LM(x)"]}, ["Steer", "Anti-LM(x)"]),
+        ({"weights": ["a/m@" + "1" * 40, "2" * 32]}, ["weights 1111111", "weights 2222222"]),
+        ({"prompt_version": [1.0, 2.0], "dtype": ["float32", None]}, ["prompts v1, float32", "prompts v2"]),
+        ({"gamma": [0.12345671, 0.12345672]}, ["γ = 0.12345671", "γ = 0.12345672"]),
+        ({"x": ["a, b", "a"], "y": ["c", "b, c"]}, ["a, b, c (1)", "a, b, c (2)"]),
+        ({"x": ["a", None], "y": [None, "a"]}, ["a (1)", "a (2)"]),
     ],
 )
-def test_methods_have_readers_names(method, name):
-    assert names.method(method.label) == name
+def test_different_rows_get_different_readable_labels(columns, names):
+    assert list(labels.row_labels(pd.DataFrame(columns), columns)) == names
 
 
-def test_names_that_are_not_ours_or_would_clash_stay():
-    own = ["My-PED(x=1)", "Guardian", "gpt-4 [new]", "Vanilla", "vanilla"]
-    assert list(names.of_column("method", own).values()) == own
-    assert list(names.of_column("model", ["a/m", "b/m", "a/n"]).values()) == ["a/m", "b/m", "n"]
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"/home/ada/models/m": "m", "Qwen/Qwen3": "Qwen/Qwen3", "./n/": "n", "runs/train/pip": "pip"},
+        {"/home/ada/x/one/final": "one/final", "/home/ada/x/two/final": "two/final"},
+        {"/home/ada/m": "m (1)", "/Users/bob/m": "m (2)", "~/old/m": "old/m"},
+        {"C:\\Users\\Ada L\\m": "m", "/mnt/my models/m": "my models/m"},
+    ],
+)
+def test_short_names_tell_models_apart_without_a_home_folder(names):
+    assert labels.short_names(names) == names
+
+
+def test_nothing_that_is_shown_or_saved_has_a_path(tmp_path):
+    models = ["/home/ada/secret place/one/final", "/home/ada/secret place/two/final"]
+    rows = verdicts(**{"Vanilla": [1, 0], "Mine(file=/home/ada/secret/words.txt)": [1, 1]})
+    rows = rows.assign(id="1", answer="Oui.", gamma=0.1, comet=0.5, comet_model="/home/ada/secret/comet.ckpt")
+    scored = pd.concat(rows.assign(model=model) for model in models)
+    summary = ot.summarize(scored, metrics=["on_target", "comet"], baseline={"model": models[0]})
+    table = ot.table(summary).save(tmp_path / "table")
+    alone = ot.table(summary[summary["model"] == models[1]])
+    shown = [str(table), table.to_html(), alone.to_latex(), ot.show(scored).body]
+    shown.append(ot.browse(scored, "gamma").view(0.1).body)
+    for i, chart in enumerate([ot.plot.heatmap(summary), ot.plot.verdicts(scored)]):
+        shown += [text.get_text() for text in chart.save(tmp_path / str(i)).figure.findobj(Text)]
+    shown += [path.read_text() for path in tmp_path.iterdir() if path.suffix in (".tex", ".md", ".csv")]
+    assert not [text for text in shown if "ada" in text or "secret" in text]
+    assert row_names(table)[1:3] == ["one/final, Mine(file=words.txt)", "two/final, Vanilla"]
+    assert "against one/final" in str(table) and "comet.ckpt" in str(table)
+    assert row_names(ot.table(summary, rename={models[0]: "Ours"}))[0] == "Ours, Vanilla"
 
 
 def summary_of(baseline="Vanilla", **passed):
@@ -59,6 +101,56 @@ def test_only_a_clear_lead_is_bold(passed, bold):
     assert re.findall(r"\*\*([\d.]+)\*\*", ot.table(summary_of(**passed)).to_markdown()) == bold
 
 
+def test_bold_leads_the_whole_column():
+    runs = {"one": summary_of(Vanilla=5, a=25), "two": summary_of(Vanilla=32, a=34)}
+    joined = pd.concat(summary.assign(run=run) for run, summary in runs.items())
+    assert "**" not in ot.table(joined).to_markdown() and "Bold" not in str(ot.table(joined))
+    assert "**62.5**" in ot.table(joined, across="run").to_markdown()
+    assert "in its row" in str(ot.table(joined, across="method"))
+
+
+def test_one_answer_proves_no_lead():
+    rows = verdicts(a=[1], b=[1]).assign(comet=[0.9, 0.1])
+    assert "**" not in ot.table(ot.summarize(rows, metrics="comet")).to_markdown()
+
+
+def test_stars_are_corrected_for_the_number_of_rivals():
+    # Six more answers right and none lost give p = 2 / 2**6, which two rivals double to over 0.05.
+    alone, among_two = (ot.table(summary_of(Vanilla=20, a=26, **more)) for more in ({}, {"b": 21}))
+    assert "65.0*" in str(alone) and "Holm" in str(alone)
+    assert among_two.data["p"][1] < 0.05 and "65.0 [" in str(among_two)
+
+
+def test_rows_with_the_same_keys_are_refused_unless_identical():
+    old, new = summary_of(Vanilla=20, a=20), summary_of(Vanilla=20, a=40)
+    assert str(ot.table(pd.concat([old, old]))) == str(ot.table(old))
+    plots = [ot.plot.bars, ot.plot.heatmap, lambda rows: ot.plot.sweep(rows, "gamma")]
+    for draw in [ot.table, *plots, lambda rows: ot.plot.training(rows, "on_target")]:
+        with pytest.raises(ot.InputError, match="2 rows for method=a, .*differ in value"):
+            draw(pd.concat([old, new]))
+    with pytest.raises(ot.InputError, match="different baselines"):
+        ot.table(pd.concat([new, summary_of("a", Vanilla=20, a=40)]))
+
+
+def test_a_sweep_draws_no_curve_through_two_methods_at_one_setting():
+    summary = summary_of(Vanilla=5, prompt=10, a=20, b=30)
+    with pytest.raises(ot.InputError, match="same gamma"):
+        ot.plot.sweep(summary.assign(gamma=[None, 0.1, 0.3, 0.3]), "gamma")
+    legend = ot.plot.sweep(summary.assign(gamma=[None, None, 0.1, 0.3]), "gamma").figure.legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == ["Vanilla", "prompt", "With γ"]
+
+
+def test_totals_come_last_and_unanswered_rows_are_counted_once():
+    rows = pd.concat(verdicts(a=[1] * 4, b=[0] * 4).assign(language=tag) for tag in ("en", "fr", "de"))
+    is_lost = (rows["method"] == "b") & (rows["question"] == 0)
+    rows = rows.assign(finish=np.where(is_lost, "unanswered", "stop"), verdict=rows["verdict"].mask(is_lost))
+    text = str(ot.table(ot.summarize(rows, metrics=["on_target", "loop"], average=True)))
+    assert text.splitlines()[1].split() == ["fr", "de", "en", "all", "avg"]
+    assert all(
+        part in text for part in ("n = 3 to 4 per cell", "no answer: 3 (b).", "all: over all", "avg: unweighted")
+    )
+
+
 def test_a_figure_that_was_tested_only_in_part_has_no_star():
     rows = verdicts(Vanilla=[0] * 10, a=[1] * 10 + [0] * 90)
     summary = ot.summarize(rows, metrics="on_target", by="method", baseline="Vanilla")
@@ -68,6 +160,7 @@ def test_a_figure_that_was_tested_only_in_part_has_no_star():
 def test_caption_label_renaming_and_order(tmp_path):
     prompt = "Vanilla [TLP_out]"
     summary = summary_of(prompt, **{prompt: 10, "a": 20, "b": 30})
+    summary = summary.assign(method_label=prompt, method_title="Language prompt")
     options = {"caption": "50% & more", "label": "tab:a_b", "rename": {"a": "Ours", "on_target": "OK"}, "order": "b"}
     table = ot.table(summary, **options).save(tmp_path / "t.tex")
     assert [line.split("  ")[0] for line in str(table).splitlines()[2:6]] == ["", "b", "Language prompt", "Ours"]
@@ -112,6 +205,49 @@ def test_tables_of_any_size_fit_without_shrinking(tmp_path):
     assert not re.findall("Overfull.*|Float too large.*", compiled(tmp_path, body))
 
 
+def is_set(text):
+    with contextlib.suppress(ot.InputError):
+        return labels.latex(text)
+
+
+@needs_latex
+def test_text_in_many_scripts_compiles_with_booktabs_alone(tmp_path):
+    fonts = ["gbsnu57.tfm", "bsmiu57.tfm", "udmj30.tfm", "uwmjd5.tfm", "wncyr10.tfm"]
+    if subprocess.run(["kpsewhich", *fonts], capture_output=True).returncode:
+        pytest.skip("needs TeX Live's CJK fonts")
+    characters = filter(is_set, map(chr, [*range(33, 0x500), *range(0x1E00, 0x2300), *range(0x3000, 0x3400)]))
+    scripts = [
+        "β = 2, Ελληνικά",
+        "Čeština, Việt, «ą»",
+        "Русский",
+        "中文，繁體",
+        "日本語です",
+        "한국어",
+        '“a” – "b" ≥ ½…',
+    ]
+    table = ot.table(grid(scripts, ["fr"]), caption=" ".join(scripts)).to_latex()
+    log = compiled(tmp_path, "\\listoftables\n" + table + "\n\n".join(map(labels.latex, characters)))
+    assert not re.findall("Overfull.*", log) and "Missing character" not in (tmp_path / "paper.log").read_text(
+        "latin-1"
+    )
+    if shutil.which("pdftotext"):
+        text = subprocess.check_output(["pdftotext", "-l", "3", "paper.pdf", "-"], cwd=tmp_path, text=True)
+        assert all(word in "".join(text.split()) for word in ("β=2", "中文", "繁體"))
+
+
+@pytest.mark.parametrize("name", ["العربية", "हिन्दी", "ok 🙂", "a\x07b"])
+def test_text_that_latex_cannot_set_costs_only_the_tex_file(name, tmp_path):
+    summary = grid([name, "b"], ["fr"])
+    ot.table(summary, rename={name: "Mine"}).save(tmp_path / "t")
+    assert "Mine" in (tmp_path / "t.tex").read_text()
+    with pytest.raises(ot.InputError, match="rename="):
+        ot.table(summary).to_latex()
+    with pytest.warns(UserWarning, match="t.tex is not written"):
+        ot.table(summary).save(tmp_path / "t")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["t.csv", "t.md"]
+    assert name in (tmp_path / "t.md").read_text()
+
+
 @needs_latex
 def test_the_committed_tables_fit(tmp_path):
     tables = [path.read_text() for path in sorted(ROOT.glob("figures/*/*.tex")) if path.stem != "methods"]
@@ -148,10 +284,6 @@ def test_training_is_reported_across_seeds():
     rows = [(arm, seed, tag, gap + off) for (arm, seed), gap in gaps.items() for tag, off in (("de", 9), ("zh", -9))]
     curves = pd.DataFrame(rows, columns=["arm", "training_seed", "language", "value"])
     curves = curves.assign(metric="gap", step=5, low=0, high=0, n=16)
-    first = replicates.last_probes(curves).iloc[0]
-    assert [first["value"], first["high"] - 11, first["n"]] == pytest.approx([11, 4.303 / 3**0.5, 3], abs=1e-3)
-    said = replicates.agreement(curves, "gap", "arm", "vanilla")
-    assert "Vanilla has 1.00 to 3.00. PIP has 0.00 to 4.00, and is higher in 2 of 3." in said
     figure = ot.plot.training(curves, "gap").figure
     assert "3 seeds" in figure.legends[0].get_title().get_text()
     assert set(figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]) == {1, 3}
@@ -163,3 +295,12 @@ def test_the_slider_has_vanilla_and_the_reference_and_needs_no_kernel():
     visible = re.sub('data-views="[^"]*"', "", shown["text/html"])
     assert set(shown) == {"text/html", "text/plain"} and "second" in shown["text/html"]
     assert all(word in visible for word in ("plain", "first", "right")) and "second" not in visible
+
+
+def test_the_slider_gives_each_model_and_edition_a_column():
+    rows = pd.DataFrame(
+        {"model": ["m1", "m1", "m2"], "dtype": ["float32", "bfloat16", "float32"], "answer": list("xyz")}
+    )
+    body = ot.browse(rows.assign(id="1", language="en", method="A", gamma=0.1), "gamma").view(0.1).body
+    assert re.findall("<th>(.*?)</th>", body) == ["prompt", "m1, float32", "m1, bfloat16", "m2, float32"]
+    assert [re.sub("<.*?>", "", cell) for cell in re.findall("<td>(.*?)</td>", body)[1:]] == list("xyz")

@@ -33,7 +33,7 @@ def test_tables_mark_the_best_and_the_significant_and_escape_text(summary, tmp_p
     assert table.values.loc[("on_target", NASTY), "avg"] == 90
     assert "**90.0**\\*" in table.to_markdown() and "**10.0**" in table.to_markdown() and "\\|" in table.to_markdown()
     assert "\\textbf{90.0}$^{*}$" in table.to_latex() and "n = 20" in table.to_latex() and "m\\_1" in table.to_latex()
-    assert "&lt;b&gt;" in table.to_html() and len(pd.read_csv(tmp_path / "t.csv")) == 12
+    assert "&lt;b&gt;" in table.to_html() and len(pd.read_csv(tmp_path / "t.csv")) == 16
 
 
 @pytest.mark.filterwarnings("error:Glyph")
@@ -53,6 +53,13 @@ def test_figures_embed_truetype_and_keep_labels(scored, summary, tmp_path):
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf and len(pd.read_csv(tmp_path / "f.csv")) == len(chart.data)
     assert NASTY in [text.get_text() for text in chart.figure.legends[0].get_texts()]
     assert chart.figure.get_figwidth() == 3.03
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_character_that_no_font_has_is_drawn_as_its_code_point(summary):
+    with pytest.warns(UserWarning, match="No installed font"):
+        chart = ot.plot.heatmap(summary.replace("Vanilla", "a\U000e0fff"))
+    assert chart._repr_png_() and chart.figure.axes[0].get_yticklabels()[0].get_text() == "a<U+E0FFF>"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
@@ -86,10 +93,11 @@ def test_holms_correction_by_hand():
     assert holm(p).to_dict() == pytest.approx({"a": 0.12, "b": 0.05, "c": 0.12, "d": 1, "e": 1})
 
 
-@pytest.mark.parametrize(("others", "advice"), [([], "Use new"), ([0.001], "Use new"), ([0.5], "None beats")])
+@pytest.mark.parametrize(("others", "advice"), [({}, "Use new"), ({"b": 2}, "Use new"), ({"b": 19}, "None beats")])
 def test_a_recommendation_pays_for_every_remedy_tried(others, advice):
-    rows = [("prompt", 0.5, 1.0), ("new", 0.8, 0.03), *(("other", 0.4, p) for p in others)]
-    summary = pd.DataFrame(rows, columns=["method", "value", "p"]).assign(metric="on_target", low=0, high=1, n=30)
+    passed = {"prompt": 20, "new": 26, **others}  # p = 2 / 2**6 for the new one
+    scored = verdicts(**{name: [1] * count + [0] * (40 - count) for name, count in passed.items()})
+    summary = ot.summarize(scored, metrics="on_target", by="method", baseline="prompt")
     assert f"can win. {advice}" in ot.recommend(summary, prompt="prompt")
 
 

@@ -195,8 +195,7 @@ def representations(points: pd.DataFrame, *, width: str | None = None) -> Chart:
                 handles[language] = axis.scatter(dots["x"], dots["y"], s=7, lw=0, **look(order.index(language)))
             title_panel(axis, name)
             axis.set(xticks=[], yticks=[])
-            axis.set_xlabel(
-                f"silhouette {rows['silhouette'].iloc[0]:.2f}, probe {rows['probe'].mean():.0%}", fontsize=6
-            )
+            scores = f"silhouette {rows['silhouette'].iloc[0]:.2f}, probe {rows['probe'].mean():.0%}"
+            axis.set_xlabel(scores, fontsize=6)
         legend(figure, handles)
     return Chart(figure, points)

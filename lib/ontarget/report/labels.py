@@ -52,6 +52,7 @@ _PROBES = {
 
 _ROOT = r"(?:/|~/|\.\.?/|[A-Za-z]:[\\/])"
 _PATH_IN_TEXT = re.compile(rf"""(?<![^\s:=(\['"+,]){_ROOT}(?:[^\s/\\|]+[/\\])+[^\s/\\|,;+)\]'"]+""")
+_WHOLE_PATH = re.compile(rf"{_ROOT}[^\s/].*[/\\]")  # this one may have spaces
 _HOME = re.compile(r"^(/root|([A-Za-z]:)?/(home|Users)/[^/]+)/")
 
 
@@ -97,8 +98,11 @@ def without_paths(frame: pd.DataFrame) -> pd.DataFrame:
         for cell in filter(has_text, frame[column].unique()):
             paths += cell.split(SEPARATOR)
     for text in texts:
-        if text not in paths:
-            paths += _PATH_IN_TEXT.findall(text)
+        for item in text.split(SEPARATOR):
+            if _WHOLE_PATH.match(item):
+                paths.append(item)
+            else:
+                paths += _PATH_IN_TEXT.findall(item)
     names = {path: name for path, name in short_names(paths).items() if name != path}
     if not names:
         return frame

@@ -25,14 +25,16 @@ _COMMANDS = {
         "\\~^|<>`¡¿",
         "backslash asciitilde asciicircum bar less greater asciigrave exclamdown questiondown",
     ),
-    **_commands("\\text%s{}", "•·°€¥©®™", "bullet periodcentered degree euro yen copyright registered trademark"),
+    **_commands(
+        "\\text%s{}", "•·°€¥©®™½", "bullet periodcentered degree euro yen copyright registered trademark onehalf"
+    ),
     **_commands("\\%s{}", "†‡§¶£…ßæÆœŒøØłŁı", "dag ddag S P pounds dots ss ae AE oe OE o O l L i"),
     # LaTeX's default font encoding lacks these.
     **_commands("\\UseTextSymbol{T1}{\\%s}", '"«»„', "textquotedbl guillemotleft guillemotright quotedblbase"),
     **_commands(
         "\\UseTextSymbol{T1}{\\%s}", "‚‹›ðÐþÞđĐ", "quotesinglbase guilsinglleft guilsinglright dh DH th TH dj DJ"
     ),
-    **_commands("$%s$", "−¹²³⁄", "- ^1 ^2 ^3 /"),
+    **_commands("$%s$", "−", "-"),
     **_commands(
         "$\\%s$",
         "→←↔↑↓⇒∞×÷±≤≥≠≈∆",
@@ -49,6 +51,8 @@ _TEXT_ACCENTS = _commands(
 )
 _TEXT_ACCENTS["\u0328"] = "\\UseTextAccent{T1}{\\k}"
 _MATH_ACCENTS = _commands("\\%s", _ABOVE, "grave acute hat tilde bar breve dot ddot check")
+# Unicode's variants of other characters, such as the ligature ﬁ, a full-width comma, or ².
+_VARIANTS = {"<compat>": "%s", "<wide>": "%s", "<super>": "\\textsuperscript{%s}", "<sub>": "\\textsubscript{%s}"}
 
 # These fonts come with TeX Live. Calling them directly needs no package in the preamble.
 _CYRILLIC = {  # a letter's place in wncyr10
@@ -99,13 +103,20 @@ def _character(character: str) -> str | None:
         return None
     if unicodedata.combining(plain[-1]):
         return _accented(plain[0], plain[1:])
-    pieces = [_character(part) for part in plain]  # a ligature, a fraction or a full-width comma, say
-    return None if None in pieces else "".join(map(str, pieces))
+    form = _VARIANTS.get(unicodedata.decomposition(character).split(" ")[0])
+    pieces = [_character(part) for part in plain]
+    if form is None or None in pieces:
+        return None
+    return form % "".join(map(str, pieces))
 
 
 def _from_font(character: str, font: str, place: int) -> str:
-    """TeX skips what follows `\\iffalse`: the character is there for those who read the source."""
-    return f"{{\\iffalse {character}\\fi\\font\\x={font} at 1em\\x\\char{place}}}\\hskip0pt{{}}"
+    """Set a character from a font that is called by its file's name.
+
+    TeX skips the character after `\\iffalse`; it is there for those who read the source. The font borrows the name of
+    LaTeX's `\\tenln` inside the braces, since a caption may hold only commands that are defined.
+    """
+    return f"{{\\iffalse {character}\\fi\\font\\tenln={font} at 1em\\tenln\\char{place}}}\\hskip0pt{{}}"
 
 
 def _accented(letter: str, accents: str) -> str | None:

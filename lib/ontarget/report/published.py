@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ontarget.columns import FIGURES, TITLES
+from ontarget.columns import AVERAGE, FIGURES, TITLES
 from ontarget.errors import check_choice
 from ontarget.prompts import STYLE_TITLES
 from ontarget.report.labels import is_rate
@@ -21,6 +21,7 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
         model=rows["model"] + " (published)",
         value=rows["value"].mask(rows["metric"].map(is_rate), rows["value"] / 100),
         signature=rows["note"].fillna(""),
+        notes=rows["language"].map({AVERAGE: "avg, where published: the paper's own mean over languages."}),
         **dict.fromkeys(("low", "high", "n", "p"), float("nan")),
     )
     # Where a table has a method under several prompt styles, its label names the style, as ours do.
@@ -31,7 +32,7 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
 
     conditions = ["table", "task", "num_beams", "source_language"]
     varying = [column for column in conditions if rows[column].nunique(dropna=False) > 1]
-    return rows[["model", *varying, "method", "language", *FIGURES, *TITLES]].reset_index(drop=True)
+    return rows[["model", *varying, "method", "language", *FIGURES, *TITLES, "notes"]].reset_index(drop=True)
 
 
 def arm_name(arm: str) -> str:

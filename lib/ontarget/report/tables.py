@@ -21,6 +21,8 @@ from ontarget.values import several
 
 _RIVALS = ("method", "family", "arm", "model")  # the first of these that a summary has names the systems that compete
 _FEWEST_ANSWERS = 10  # below this, a bootstrap interval is too narrow to prove a lead
+_SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
+_PARTLY_PAIRED = "No star where a system and its baseline share under 90% of their questions: p is for those alone."
 
 
 @dataclass(frozen=True)
@@ -82,27 +84,24 @@ class Table:
     def notes(self) -> list[str]:
         """The sentences beneath the rows."""
         notes = []
-        models = self._items("models")
+        data = labels.without_paths(self.data)
+        models = _items(data, "models")
         if models:
-            notes.append(f"Model: {', '.join(labels.short_names(models).values())}.")
+            notes.append(f"Model: {', '.join(models)}.")
         notes += self._notes_on_counts()
         notes += self._notes_on_tests()
-        notes += labels.without_paths(pd.DataFrame({"note": self._items("notes")}))["note"].tolist()
-        return notes + labels.signatures(self.data)
-
-    def _items(self, column: str) -> list[str]:
-        """Return the distinct items in a column of notes."""
-        items = []
-        for cell in labels.notes_column(self.data, column).dropna().unique():
-            items += filter(None, str(cell).split(SEPARATOR))
-        return list(dict.fromkeys(items))
+        notes += _items(data, "notes")
+        if labels.selecting(self.data).any():
+            notes.append(_SELECTS)
+        return notes + labels.signatures(data)
 
     def _notes_on_counts(self) -> list[str]:
         data = self.data
         cells = data.assign(_label=self._row_labels(), _unanswered=labels.notes_column(data, "n_unanswered"))
         if "language" in data:
-            is_total = data["language"].isin([OVERALL, AVERAGE])
-            cells = cells if is_total.all() else cells[~is_total]
+            for total in (AVERAGE, OVERALL):  # these count the languages' answers again
+                if (cells["language"] != total).any():
+                    cells = cells[cells["language"] != total]
 
         notes = []
         sizes = cells.loc[cells["n"] > 0, "n"].astype(int)
@@ -122,8 +121,10 @@ class Table:
     def _notes_on_tests(self) -> list[str]:
         notes = []
         if labels.notes_column(self.data, "p_holm").notna().any():
-            baselines = " or ".join(map(self._baseline_name, self._items("baseline"))) or "the baseline"
+            baselines = " or ".join(self._baselines()) or "the baseline"
             notes.append(f"*: p < 0.05 against {baselines} (paired test, with Holm's correction over its rivals).")
+        if labels.notes_column(self.data, "partly_paired").isin([True]).any():
+            notes.append(_PARTLY_PAIRED)
         if _clear_leads(self.data, self.across).any():
             place = "row" if self.across == _rival_column(self.data) else "column"
             notes.append(
@@ -131,12 +132,13 @@ class Table:
             )
         return notes
 
-    def _baseline_name(self, baseline: str) -> str:
+    def _baselines(self) -> list[str]:
+        """Return the baselines under the names that their rows have, if the table shows them."""
+        baselines = _items(self.data, "baseline")
+        names = dict(zip(baselines, _items(labels.without_paths(self.data), "baseline")))
         for column in labels.keys(self.data):
-            names = labels.value_names(self.data, column, self.rename)
-            if baseline in names:
-                return names[baseline]
-        return labels.without_paths(pd.DataFrame({"baseline": [baseline]}))["baseline"].item()
+            names.update(labels.value_names(self.data, column, self.rename))
+        return [names[baseline] for baseline in baselines]
 
     def _row_labels(self) -> pd.Series:
         return labels.row_labels(self.data, self.keys, rename=self.rename)
@@ -259,6 +261,14 @@ class Table:
         if ".tex" not in texts:
             Path(f"{stem}.tex").expanduser().unlink(missing_ok=True)  # it holds an earlier table's figures
         return self
+
+
+def _items(data: pd.DataFrame, column: str) -> list[str]:
+    """Return the distinct items in a column of notes."""
+    items: list[str] = []
+    for cell in labels.notes_column(data, column).dropna().unique():
+        items += filter(None, str(cell).split(SEPARATOR))
+    return list(dict.fromkeys(items))
 
 
 def _starred(data: pd.DataFrame) -> pd.Series:
