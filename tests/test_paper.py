@@ -188,7 +188,7 @@ def compiled(folder, body, size="11pt"):
         f"\\documentclass[twocolumn,a4paper,{size}]{{article}}\\usepackage[margin=2.5cm,columnsep=0.6cm]{{geometry}}"
         f"\\usepackage{{booktabs}}\\begin{{document}}{body}\\end{{document}}"
     )
-    ran = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True, text=True)
+    ran = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True, errors="replace")
     assert ran.returncode == 0, ran.stdout
     return ran.stdout
 
@@ -237,7 +237,7 @@ def test_text_in_many_scripts_compiles_with_booktabs_alone(tmp_path):
 
 @pytest.mark.parametrize("name", ["العربية", "हिन्दी", "ok 🙂", "a\x07b"])
 def test_text_that_latex_cannot_set_costs_only_the_tex_file(name, tmp_path):
-    summary = grid([name, "b"], ["fr"])
+    summary = grid([name, "b"], ["fr"]).assign(models=name)
     ot.table(summary, rename={name: "Mine"}).save(tmp_path / "t")
     assert "Mine" in (tmp_path / "t.tex").read_text()
     with pytest.raises(ot.InputError, match="rename="):

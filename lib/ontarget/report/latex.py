@@ -13,44 +13,54 @@ from ontarget.errors import InputError
 WIDTHS = {"column": 3.03, "page": 6.3}  # inches, as in the ACL template
 
 
-def _commands(form: str, characters: str, names: str) -> dict[str, str]:
-    return {character: form % name for character, name in zip(characters, names.split(), strict=True)}
+def _commands(form: str, pairs: str) -> dict[str, str]:
+    """Read "α alpha  β beta" as characters with their commands' names, and put each name into `form`."""
+    words = pairs.split()
+    return {character: form % name for character, name in zip(words[::2], words[1::2], strict=True)}
 
 
+_TEXT_SYMBOLS = r"""
+    \ textbackslash  ~ textasciitilde  ^ textasciicircum  | textbar  < textless
+    > textgreater  ` textasciigrave  ¡ textexclamdown  ¿ textquestiondown  • textbullet  · textperiodcentered
+    ° textdegree  € texteuro  ¥ textyen  £ pounds  © textcopyright  ® textregistered  ™ texttrademark  ½ textonehalf
+    † dag  ‡ ddag  § S  ¶ P  … dots  ß ss  æ ae  Æ AE  œ oe  Œ OE  ø o  Ø O  ł l  Ł L  ı i
+"""
+_T1_SYMBOLS = """
+    " textquotedbl  « guillemotleft  » guillemotright  „ quotedblbase  ‚ quotesinglbase  ‹ guilsinglleft
+    › guilsinglright  ð dh  Ð DH  þ th  Þ TH  đ dj  Đ DJ
+"""
+_MATH_SYMBOLS = """
+    → to  ← gets  ↔ leftrightarrow  ↑ uparrow  ↓ downarrow  ⇒ Rightarrow  ∞ infty  × times  ÷ div  ± pm  ≤ leq  ≥ geq
+    ≠ neq  ≈ approx  ∆ Delta  α alpha  β beta  γ gamma  δ delta  ε varepsilon  ζ zeta  η eta  θ theta  ι iota  κ kappa
+    λ lambda  μ mu  ν nu  ξ xi  π pi  ρ rho  ς varsigma  σ sigma  τ tau  υ upsilon  φ phi  χ chi  ψ psi  ω omega
+    Γ Gamma  Δ Delta  Θ Theta  Λ Lambda  Ξ Xi  Π Pi  Σ Sigma  Υ Upsilon  Φ Phi  Ψ Psi  Ω Omega
+"""
 _COMMANDS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    **_commands("%s", "[]*‘’“”–—‐‑′″", "{[} {]} {*} {`} {'} {``} {''} {--} {---} {-} {-} $'$ $''$"),
-    **_commands(
-        "\\text%s{}",
-        "\\~^|<>`¡¿",
-        "backslash asciitilde asciicircum bar less greater asciigrave exclamdown questiondown",
-    ),
-    **_commands(
-        "\\text%s{}", "•·°€¥©®™½", "bullet periodcentered degree euro yen copyright registered trademark onehalf"
-    ),
-    **_commands("\\%s{}", "†‡§¶£…ßæÆœŒøØłŁı", "dag ddag S P pounds dots ss ae AE oe OE o O l L i"),
-    # LaTeX's default font encoding lacks these.
-    **_commands("\\UseTextSymbol{T1}{\\%s}", '"«»„', "textquotedbl guillemotleft guillemotright quotedblbase"),
-    **_commands(
-        "\\UseTextSymbol{T1}{\\%s}", "‚‹›ðÐþÞđĐ", "quotesinglbase guilsinglleft guilsinglright dh DH th TH dj DJ"
-    ),
-    **_commands("$%s$", "−", "-"),
-    **_commands(
-        "$\\%s$",
-        "→←↔↑↓⇒∞×÷±≤≥≠≈∆",
-        "to gets leftrightarrow uparrow downarrow Rightarrow infty times div pm leq geq neq approx Delta",
-    ),
-    **_commands("$\\%s$", "αβγδεζηθικλμ", "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu"),
-    **_commands("$\\%s$", "νξπρςστυφχψω", "nu xi pi rho varsigma sigma tau upsilon phi chi psi omega"),
-    **_commands("$\\%s$", "ΓΔΘΛΞΠΣΥΦΨΩ", "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"),
-    **_commands("%s", "ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "A B E Z H I K M N O P T X $o$"),
+    **_commands("{%s}", "[ [  ] ]  * *  ‘ `  ’ '  “ ``  ” ''  – --  — ---  ‐ -"),
+    **_commands("\\%s{}", _TEXT_SYMBOLS),
+    **_commands("\\UseTextSymbol{T1}{\\%s}", _T1_SYMBOLS),  # LaTeX's default font encoding lacks these
+    **_commands("$\\%s$", _MATH_SYMBOLS),
+    **_commands("$%s$", "− -  ′ '  ο o"),
+    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX")),  # Greek capitals that look like Latin ones
 }
-_ABOVE = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030c"
-_TEXT_ACCENTS = _commands(
-    "\\%s", _ABOVE + "\u030a\u030b\u0323\u0326\u0327", "` ' ^ ~ = u . \" v r H d textcommabelow c"
-)
-_TEXT_ACCENTS["\u0328"] = "\\UseTextAccent{T1}{\\k}"
-_MATH_ACCENTS = _commands("\\%s", _ABOVE, "grave acute hat tilde bar breve dot ddot check")
+_ACCENTS = {  # a combining mark: its command in text, and in maths if it can stand above another accent
+    "\u0300": ("\\`", "\\grave"),
+    "\u0301": ("\\'", "\\acute"),
+    "\u0302": ("\\^", "\\hat"),
+    "\u0303": ("\\~", "\\tilde"),
+    "\u0304": ("\\=", "\\bar"),
+    "\u0306": ("\\u", "\\breve"),
+    "\u0307": ("\\.", "\\dot"),
+    "\u0308": ('\\"', "\\ddot"),
+    "\u030a": ("\\r", "\\mathring"),
+    "\u030b": ("\\H", None),
+    "\u030c": ("\\v", "\\check"),
+    "\u0323": ("\\d", None),
+    "\u0326": ("\\textcommabelow", None),
+    "\u0327": ("\\c", None),
+    "\u0328": ("\\UseTextAccent{T1}{\\k}", None),
+}
 # Unicode's variants of other characters, such as the ligature ﬁ, a full-width comma, or ².
 _VARIANTS = {"<compat>": "%s", "<wide>": "%s", "<super>": "\\textsuperscript{%s}", "<sub>": "\\textsubscript{%s}"}
 
@@ -61,7 +71,8 @@ _CYRILLIC = {  # a letter's place in wncyr10
     **dict(zip("абцдефгхијклмнопчрстувщшыз", itertools.count(97))),
     **{"Ь": 94, "Ъ": 95, "ь": 126, "ъ": 127},
 }
-_CJK_FONTS = {"gb2312": "gbsnu", "big5": "bsmiu", "shift_jis": "udmj", "cp949": "uwmj"}  # by the characters they hold
+_CJK = re.compile("[、。々「」『』《》【】ぁ-ヾ一-鿿가-힣]")
+_CJK_FONTS = {"gb2312": "gbsnu", "shift_jis": "udmj", "big5": "bsmiu", "cp949": "uwmj"}  # by the characters they hold
 
 
 def latex(text: str) -> str:
@@ -75,8 +86,10 @@ def latex(text: str) -> str:
                 f"LaTeX cannot set {character!r} (U+{ord(character):04X}) in {textwrap.shorten(text, 80)!r} without "
                 "extra fonts. Change that text: for a label, pass rename={'its value': 'another name'} to ot.table."
             )
+        if piece == "-" and pieces[-1:] == ["-"]:
+            pieces.append("{}")  # or TeX makes a dash of the two
         pieces.append(piece)
-    return re.sub(r"(?<![{-])--+", lambda dashes: "{}".join(dashes[0]), "".join(pieces))  # or TeX joins the hyphens
+    return "".join(pieces)
 
 
 def breakable_latex(text: str) -> str:
@@ -91,7 +104,7 @@ def _character(character: str) -> str | None:
         return character
     if character in _CYRILLIC:
         return _from_font(character, "wncyr10", _CYRILLIC[character])
-    if unicodedata.east_asian_width(character) in "WF" and character.isalpha() or character in "、。「」『』《》【】":
+    if _CJK.match(character):
         for encoding, font in _CJK_FONTS.items():
             if character.encode(encoding, "ignore"):
                 page, place = divmod(ord(character), 256)
@@ -121,16 +134,14 @@ def _from_font(character: str, font: str, place: int) -> str:
 
 def _accented(letter: str, accents: str) -> str | None:
     written = _character(letter)
-    if written is None:
+    if written is None or not set(accents) <= set(_ACCENTS):
         return None
-    for i, accent in enumerate(accents):
-        is_stacked = accent in _ABOVE and any(earlier in _ABOVE for earlier in accents[:i])
-        if accent in _MATH_ACCENTS and (is_stacked or not letter.isascii()):  # a text accent takes only a plain letter
-            written = f"${_MATH_ACCENTS[accent]}{{\\mbox{{{written}}}}}$"
-        elif accent in _TEXT_ACCENTS:
-            written = f"{_TEXT_ACCENTS[accent]}{{{written}}}"
+    for accent in accents:
+        in_text, in_maths = _ACCENTS[accent]
+        if in_maths and written != letter:  # a text accent stands only above a plain Latin letter
+            written = f"${in_maths}{{\\mbox{{{written}}}}}$"
         else:
-            return None
+            written = f"{in_text}{{{written}}}"
     return written
 
 

@@ -85,7 +85,8 @@ class Table:
         """The sentences beneath the rows."""
         notes = []
         data = labels.without_paths(self.data)
-        models = _items(data, "models")
+        short_names = zip(_items(self.data, "models"), _items(data, "models"))
+        models = [self.rename.get(model, short_name) for model, short_name in short_names]
         if models:
             notes.append(f"Model: {', '.join(models)}.")
         notes += self._notes_on_counts()
@@ -138,7 +139,7 @@ class Table:
         names = dict(zip(baselines, _items(labels.without_paths(self.data), "baseline")))
         for column in labels.keys(self.data):
             names.update(labels.value_names(self.data, column, self.rename))
-        return [names[baseline] for baseline in baselines]
+        return [self.rename.get(baseline, names[baseline]) for baseline in baselines]
 
     def _row_labels(self) -> pd.Series:
         return labels.row_labels(self.data, self.keys, rename=self.rename)
@@ -344,9 +345,10 @@ def table(
 
     rename = dict(rename or {})
     order = several(order or [])
-    present = summary[columns].melt(value_name="_value")["_value"].dropna().unique()
+    present = summary[columns].melt(value_name="_value")["_value"].dropna().unique().tolist()
+    present += _items(summary, "models") + _items(summary, "baseline")
     for value in rename:
-        check_choice("value in rename=", value, present)
+        check_choice("value in rename=", value, dict.fromkeys(present))
     for value in order:
-        check_choice("value in order=", value, present)
+        check_choice("value in order=", value, dict.fromkeys(present))
     return Table(labels.figures(summary, metrics), across, intervals, caption, label, rename, order, width)
