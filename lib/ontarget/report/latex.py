@@ -23,7 +23,7 @@ _TEXT_SYMBOLS = r"""
     \ textbackslash  ~ textasciitilde  ^ textasciicircum  | textbar  < textless
     > textgreater  ` textasciigrave  ¡ textexclamdown  ¿ textquestiondown  • textbullet  · textperiodcentered
     ° textdegree  € texteuro  ¥ textyen  £ pounds  © textcopyright  ® textregistered  ™ texttrademark  ½ textonehalf
-    † dag  ‡ ddag  § S  ¶ P  … dots  ß ss  æ ae  Æ AE  œ oe  Œ OE  ø o  Ø O  ł l  Ł L  ı i
+    † dag  ‡ ddag  § S  ¶ P  … dots  ß ss  æ ae  Æ AE  œ oe  Œ OE  ø o  Ø O  ł l  Ł L  ı i  ・ textperiodcentered
 """
 _T1_SYMBOLS = """
     " textquotedbl  « guillemotleft  » guillemotright  „ quotedblbase  ‚ quotesinglbase  ‹ guilsinglleft
@@ -72,7 +72,7 @@ _CYRILLIC = {  # a letter's place in wncyr10
     **{"Ь": 94, "Ъ": 95, "ь": 126, "ъ": 127},
 }
 _CJK = re.compile("[、。々「」『』《》【】ぁ-ヾ一-鿿가-힣]")
-_CJK_FONTS = {"gb2312": "gbsnu", "shift_jis": "udmj", "big5": "bsmiu", "cp949": "uwmj"}  # by the characters they hold
+_CJK_FONTS = {"gb2312": "gbsnu", "shift_jis": "udmj", "big5": "bsmiu", "euc_kr": "uwmj"}  # by the characters they hold
 
 
 def latex(text: str) -> str:
@@ -106,7 +106,7 @@ def _character(character: str) -> str | None:
         return _from_font(character, "wncyr10", _CYRILLIC[character])
     if _CJK.match(character):
         for encoding, font in _CJK_FONTS.items():
-            if character.encode(encoding, "ignore"):
+            if len(character.encode(encoding, "ignore")) == 2:
                 page, place = divmod(ord(character), 256)
                 return _from_font(character, f"{font}{page:02x}", place)
         return None
@@ -149,7 +149,7 @@ def _accented(letter: str, accents: str) -> str | None:
 # second block of columns. Lengths are in points.
 _GAP = 8  # between columns
 _HEADING_WIDTH = 64
-_LABEL_WIDTHS = (160, 130, 105, 80)
+_LABEL_WIDTHS = range(160, 99, -10)
 _MOST_LINES = 46  # in one float, so that it fits a page with its caption and notes
 _MOST_WAITING = 16  # floats; LaTeX stops with an error when a few dozen wait for a place
 
@@ -204,8 +204,10 @@ def floats(
 
 def _points(text: str) -> float:
     """Estimate the width of a text in 9-point type, on the wide side."""
-    wide = sum(character.isupper() or character in "mw@%" or not character.isascii() for character in text)
-    return 9.3 * wide + 4.6 * (len(text) - wide)
+    wide = len(re.findall(r"[MW@]|[^ -~]", text))
+    broad = len(re.findall(r"[A-LN-VX-Zmw%&#+=]", text))
+    narrow = len(re.findall(r"[ .,:;\[\]ijl]", text))
+    return 9.5 * wide + 7.5 * broad + 2.8 * narrow + 4.8 * (len(text) - wide - broad - narrow)
 
 
 def _wrapped(text: str, width: float) -> list[str]:
@@ -217,7 +219,7 @@ def _wrapped(text: str, width: float) -> list[str]:
 
 def _column_width(heading: str, cells: list[Cell], is_stacked: bool) -> float:
     value = max(_points(cell.value) for cell in cells) + 6  # with bold type and a star
-    interval = 0.8 * max(_points(cell.interval) for cell in cells)
+    interval = 0.9 * max(_points(cell.interval) for cell in cells)
     figures = max(value, interval) if is_stacked else value + 3 + interval
     return _GAP + max(figures, *map(_points, _wrapped(heading, _HEADING_WIDTH)))
 
