@@ -12,7 +12,7 @@ from scipy import stats
 
 import ontarget as ot
 from ontarget.scoring.confusion import WORD_LEVEL
-from ontarget.scoring.metrics import SPM_FILE
+from ontarget.scoring.metrics import METRICS, SPM_FILE, mean_of
 
 GERMAN, ENGLISH = "Die Kinder spielen heute im großen Garten.", "The children are playing in the big garden today."
 
@@ -125,6 +125,14 @@ def test_a_signature_holds_no_home_folder(path, printed):
     rows = verdicts(a=[1, 0]).assign(detector=path, comet=0.5, comet_model=path, judge=1, judge_model=path)
     signatures = ot.summarize(rows, metrics=["on_target", "comet", "judge"])["signature"]
     assert [signature.partition(":")[2] for signature in signatures] == [printed] * 3
+
+
+def test_one_line_adds_a_metric(monkeypatch):
+    metric = mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?"))
+    monkeypatch.setitem(METRICS, "question_mark", metric)
+    rows = pd.DataFrame({"answer": ["Où ?", "Ici.", "Là.", "Oui."], "language": "fr"})
+    table = str(ot.table(ot.summarize(rows, metrics="question_mark")))
+    assert "Asks back" in table and "25.0" in table
 
 
 def test_spbleu_is_never_substituted(tmp_path):

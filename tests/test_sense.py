@@ -118,17 +118,15 @@ def test_system_context_and_messages_reach_the_model(model, tmp_path, given, suf
     assert texts(model, prompts, ot.Vanilla()) == [BEFORE + chat("Un pont.\n\nOù ?")]
 
 
-def test_every_chat_style_shows_each_once_and_the_others_say_that_they_do_not(model):
+def test_every_chat_style_shows_each_once_and_the_others_refuse(model):
     row = {"prompt": "Où ?", "system": "Sois bref.", "context": "Un pont.", "language": "fr", "messages": TURNS}
     prompts = pd.DataFrame([row | {"source_text": "Where?", "source_language": "en"}])
     styles = ["SLP", "ELP", "TLP_out", "ICL1", "ICL2", "chat", "chat_icl", "chat:{prompt}", "chat:{system}{context}"]
     for text in texts(model, prompts, ot.sweep(ot.Vanilla, style=styles)):
         assert [text.count(part) for part in ("Sois bref.", "Un pont.", "Salut")] == [1, 1, 1]
-    with pytest.warns(UserWarning) as caught:
-        texts(model, prompts, ot.sweep(ot.Vanilla, style=["basic", "{system} {context} {prompt}"]))
-    assert [str(w.message).split("prompts' ")[1].split(".")[0] for w in caught] == [
-        *("context", "messages", "system", "messages")
-    ]
+    for style, hidden in [("basic", "system"), ("{system} {context} {prompt}", "history")]:
+        with pytest.raises(ot.InputError, match=f"would not see the {hidden!r}"):
+            texts(model, prompts, ot.Vanilla(style=style))
 
 
 def test_answers_keep_their_passage_beside_a_setting_of_that_name(model):

@@ -33,6 +33,12 @@ class Group:
     is_mean: bool = False  # each language weighs the same; otherwise each answer does
     baseline: "Group | None" = None
 
+    def rows_in(self, language: str) -> pd.DataFrame:
+        for cell in self.cells:
+            if cell.language == language:
+                return cell.rows
+        return self.cells[0].rows[:0]
+
 
 def with_varieties(scored: pd.DataFrame) -> pd.DataFrame:
     """Make each script a language of its own (`zh-Hans`, `zh-Hant`) where a language was asked for in several."""
@@ -150,10 +156,11 @@ def split(frame: pd.DataFrame, keys: list[str], average: bool | str) -> list[Gro
     by_language = []
     across_languages: dict[tuple, list[Cell]] = {}
     for values, rows in frame.groupby([*other_keys, "language"], dropna=False, sort=False):
-        *others, language = (None if pd.isna(value) else value for value in values)
+        others = tuple(None if pd.isna(value) else value for value in values[:-1])
+        language = values[-1]
         cell = Cell(language, rows, rows[is_answered(rows)])
         by_language.append(Group(dict(zip(other_keys, others), language=language), [cell]))
-        across_languages.setdefault(tuple(others), []).append(cell)
+        across_languages.setdefault(others, []).append(cell)
 
     overall = []
     means = []
@@ -189,7 +196,8 @@ def pair(groups: list[Group], baseline: dict[str, Any]) -> None:
         candidates = [group for group in candidates if baseline.items() <= group.key.items()]
         columns = [column for column in _shared_editions(editions, candidates) if column not in baseline]
         for group in editions:
-            matches = [other for other in candidates if all(other.key[c] == group.key[c] for c in columns)]
+            wanted = {column: group.key[column] for column in columns}
+            matches = [other for other in candidates if wanted.items() <= other.key.items()]
             if group in candidates:
                 group.baseline = group
             elif len(matches) == 1:

@@ -46,7 +46,7 @@ class Counts:
     formula: Callable[[np.ndarray], np.ndarray] = _ratio  # [draws, k] of sums -> [draws]
     signature: str = ""
     note: str = ""  # what a reader must know of the value
-    in_n: np.ndarray | bool = True  # which answers count in `n`, of those to which the metric applies
+    is_judged: np.ndarray | bool = True  # false for an answer that is paired and resampled, but adds nothing to `n`
     is_lost: bool = False  # the value exists but is unknown, and so is any value over several languages
 
     @property
@@ -54,8 +54,8 @@ class Counts:
         return ~np.isnan(self.table).any(axis=1)
 
     @property
-    def sizes(self) -> np.ndarray:
-        return self.is_known & self.in_n
+    def is_in_n(self) -> np.ndarray:
+        return self.is_known & self.is_judged
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def _word_pass_rate(rows: pd.DataFrame, data_dir: DataDir) -> Counts:
 
 def _pass_rate(passes: pd.Series, is_judged: pd.Series) -> Counts:
     table = np.stack([passes, is_judged], axis=1).astype(float)
-    return Counts(table, signature="lcb|detector:fasttext", in_n=is_judged.to_numpy(bool))
+    return Counts(table, signature="lcb|detector:fasttext", is_judged=is_judged.to_numpy(bool))
 
 
 def _benchmark_metric(title: str, count: Callable[[pd.DataFrame, DataDir], Counts]) -> Metric:

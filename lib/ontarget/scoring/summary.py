@@ -173,7 +173,7 @@ class _Measurer:
         measured = [self.measured[cell] for cell in group.cells]
         result = _Result(notes=[note for cell in measured for note in cell.notes])
         all_counts = [cell.counts for cell in measured if cell.counts is not None]
-        n = sum(int(counts.sizes.sum()) for counts in all_counts)
+        n = sum(int(counts.is_in_n.sum()) for counts in all_counts)
         if n == 0 or any(counts.is_lost for counts in all_counts):
             return result
 
@@ -181,7 +181,7 @@ class _Measurer:
         value, low, high = statistics.estimate(
             result.sample, is_rate=self.metric.rate, resamples=self.resamples, seed=self.seed
         )
-        signature = _joined(counts.signature for counts in all_counts if counts.sizes.any())
+        signature = _joined(counts.signature for counts in all_counts if counts.is_in_n.any())
         result.figures = {"value": value, "low": low, "high": high, "n": n, "signature": signature}
         n_seeds = len(np.unique(result.sample.seeds))
         if n_seeds > 1:
@@ -189,19 +189,20 @@ class _Measurer:
         return result
 
     def _measure_cell(self, cell: Cell, baseline: Group | None) -> _Measured:
-        rows, notes = cell.rows, []
+        rows = cell.rows
+        notes: list[str] = []
         if self.metric.rests_on_verdicts:
             rows, notes = _with_trusted_verdicts(rows)
         if rows.empty:
             return _Measured(rows, None, notes)
         if self.is_comparison:
-            baseline_cells = baseline.cells if baseline else []
-            baseline_rows = next((other.rows for other in baseline_cells if other.language == cell.language), rows[:0])
+            baseline_rows = baseline.rows_in(cell.language) if baseline else rows[:0]
             rows = rows.assign(change=changes(rows, baseline_rows))
         counts = self.metric.count(rows.assign(language=rows["_tag"]), self.data_dir)
         return _Measured(rows, counts, [*notes, counts.note])
 
     def _sample(self, group: Group) -> Sample:
+        """Join the counts of a group's cells. Over all answers they make one part; in a mean, each is its own."""
         is_pooled = len(group.cells) > 1 and not group.is_mean
         arrays: dict[str, list[np.ndarray]] = {}
         for cell in group.cells:
@@ -211,23 +212,30 @@ class _Measurer:
                 continue
             formula = counts.formula
             if is_pooled:
-                parts, weights = np.zeros(len(rows), int), np.ones(len(rows))
+                parts = np.zeros(len(rows), int)
+                weights = np.ones(len(rows))
             else:
-                parts, weights = self._parts(cell.language, rows, counts.sizes)
-            columns = {"counts": counts.table, "parts": parts, "weights": weights}
-            columns |= {"questions": rows["_question"], "items": rows["_item"], "seeds": rows["_seed"]}
+                parts, weights = self._parts(cell.language, rows, counts.is_in_n)
+            columns = {
+                "counts": counts.table,
+                "parts": parts,
+                "weights": weights,
+                "questions": rows["_question"],
+                "items": rows["_item"],
+                "seeds": rows["_seed"],
+            }
             for name, column in columns.items():
                 arrays.setdefault(name, []).append(np.asarray(column)[counts.is_known])
         return Sample(formula=formula, **{name: np.concatenate(pieces) for name, pieces in arrays.items()})
 
-    def _parts(self, language: str, rows: pd.DataFrame, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _parts(self, language: str, rows: pd.DataFrame, is_in_n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's part and that part's share of the language. A part is a language, or a stratum of one."""
         strata = np.full(len(rows), "")
         if self.metric.stratum in rows:
             strata = rows[self.metric.stratum].map(str).to_numpy(str)
         names, numbers = np.unique(strata, return_inverse=True)
         parts = np.array([self.part_numbers.setdefault((language, name), len(self.part_numbers)) for name in names])
-        has_value = np.bincount(numbers, sizes) > 0
+        has_value = np.bincount(numbers, is_in_n) > 0
         return parts[numbers], has_value[numbers] / max(has_value.sum(), 1)
 
 
@@ -252,7 +260,7 @@ def _with_trusted_verdicts(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
 
 def _add_tests(results: dict[Group, _Result], resamples: int, seed: int) -> None:
     """Test each group against its baseline. The rivals of one baseline are the family of Holm's correction."""
-    sizes = Counter(group.baseline for group in results if group.baseline is not group)
+    n_rivals = Counter(group.baseline for group in results if group.baseline is not group)
     families: dict[Group, list[_Result]] = {}
     for group, result in results.items():
         if result.sample is None:
@@ -267,7 +275,7 @@ def _add_tests(results: dict[Group, _Result], resamples: int, seed: int) -> None
         if baseline is None:
             continue
         p = statistics.paired_test(
-            result.sample, baseline, rivals=sizes[group.baseline], resamples=resamples, seed=seed
+            result.sample, baseline, rivals=n_rivals[group.baseline], resamples=resamples, seed=seed
         )
         if np.isnan(p):
             result.notes.append("No test where a system shares no prompt with the baseline.")
