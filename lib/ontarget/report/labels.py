@@ -51,6 +51,7 @@ _PROBES = {
 }
 
 _ROOT = r"(?:/|~/|\.\.?/|[A-Za-z]:[\\/])"
+# A path in a longer text, such as a signature. It starts a word, has a folder, and has no spaces.
 _PATH_IN_TEXT = re.compile(rf"""(?<![^\s:=(\['"+,]){_ROOT}(?:[^\s/\\|]+[/\\])+[^\s/\\|,;+)\]'"]+""")
 _WHOLE_PATH = re.compile(rf"{_ROOT}[^\s/].*[/\\]")  # this one may have spaces
 _HOME = re.compile(r"^(/root|([A-Za-z]:)?/(home|Users)/[^/]+)/")
@@ -107,7 +108,8 @@ def without_paths(frame: pd.DataFrame) -> pd.DataFrame:
     if not names:
         return frame
 
-    any_path = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    any_path = re.compile(rf"(?<![\w./])(?:{longest_first})")
     shortened = {text: any_path.sub(lambda match: names[match[0]], text) for text in texts if any_path.search(text)}
     return frame.map(lambda cell: shortened.get(cell, cell) if isinstance(cell, str) else cell)
 

@@ -78,7 +78,7 @@ _CJK_FONTS = {"gb2312": "gbsnu", "shift_jis": "udmj", "big5": "bsmiu", "euc_kr":
 def latex(text: str) -> str:
     """Escape text for LaTeX. Raise `InputError` if it has a character that pdflatex cannot set without a package."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
-    pieces = []
+    pieces: list[str] = []
     for character in text:
         piece = _character(character)
         if piece is None:
@@ -214,7 +214,7 @@ def _wrapped(text: str, width: float) -> list[str]:
     if _points(text) <= width:
         return [text]
     characters = int(len(text) * width / _points(text))
-    return textwrap.wrap(text.replace(" = ", "\xa0=\xa0"), characters) or [""]
+    return textwrap.wrap(text.replace(" = ", "\xa0=\xa0"), characters, break_on_hyphens=False) or [""]
 
 
 def _column_width(heading: str, cells: list[Cell], is_stacked: bool) -> float:

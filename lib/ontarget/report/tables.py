@@ -174,11 +174,10 @@ class Table:
 
         blocks = []
         for metric, block in self._in_order(data).groupby("_block", sort=False):
-            rows = []
-            for label, row in block.groupby("_row", sort=False):
-                cells = {figures["_column"]: self._cell(figures) for figures in row.to_dict("records")}
-                rows.append((label, [cells.get(heading, Cell("-")) for heading in header]))
-            blocks.append(Block(self._metric_title(metric), rows))
+            rows = {label: [Cell("-")] * len(header) for label in block["_row"]}
+            for figures in block.to_dict("records"):
+                rows[figures["_row"]][header.index(figures["_column"])] = self._cell(figures)
+            blocks.append(Block(self._metric_title(metric), list(rows.items())))
         return header, blocks
 
     def _cell(self, figures: dict) -> Cell:
@@ -298,12 +297,12 @@ def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
         _baseline=labels.notes_column(data, "baseline"),
     )
     figures = figures[figures["metric"].isin(ranked) & figures["value"].notna()]
+    rows = figures.to_dict("index")
     shared = [key for key in keys if key != rival] if across == rival else [across]
     for _, rivals in figures.groupby(list({"metric", *shared}), dropna=False):
         best = (rivals["value"] * sign(rivals["metric"].iloc[0])).idxmax()
-        leader = rivals.loc[best].to_dict()
-        others = rivals.drop(best).to_dict("records")
-        is_lead[best] = bool(others) and all(_differ(leader, other, keys) for other in others)
+        others = [rows[i] for i in rivals.index if i != best]
+        is_lead[best] = bool(others) and all(_differ(rows[best], other, keys) for other in others)
     return is_lead
 
 

@@ -114,11 +114,11 @@ def _answer_cell(row: dict) -> str:
         reason = row[UNANSWERED] if has_text(row.get(UNANSWERED)) else ""
         return f'<span class="verdict unanswered">unanswered</span> <small>{escape(reason)}</small>'
     cell = ""
-    verdict = row.get("verdict")
+    verdict = row.get("verdict", "")
     if has_text(verdict):
         classes = "verdict ok" if verdict == "ok" else "verdict"
         cell += f'<span class="{classes}">{escape(verdict)}</span>'
-    kind = row.get(labels.kind_column(row))
+    kind = row.get(labels.kind_column(row), "")
     if has_text(kind) and "rules_version" in row:  # else the column is the user's own
         cell += f" <small>{escape(kind)}</small>"
     return cell + _text(row["answer"], row.get("spans"))
@@ -209,14 +209,12 @@ class Browser:
         is_on_page = self.scored["_prompt"] // self.page_size == page - 1
         answers = self.scored[is_on_page & (settings.isna() | (settings == value))]
         systems = list(answers["_system"].unique())
-        rows = []
-        for _, group in answers.groupby("_prompt"):
-            records = group.to_dict("records")
-            cells = dict.fromkeys(systems, "")
-            for record in records:
-                cells[record["_system"]] += _answer_cell(record)
-            rows.append([_prompt_cell(records[0]), *cells.values()])
-        return View(_table(["prompt", *systems], rows))
+        rows: dict[int, list[str]] = {}
+        for answer in answers.to_dict("records"):
+            if answer["_prompt"] not in rows:
+                rows[answer["_prompt"]] = [_prompt_cell(answer)] + [""] * len(systems)
+            rows[answer["_prompt"]][1 + systems.index(answer["_system"])] += _answer_cell(answer)
+        return View(_table(["prompt", *systems], [rows[prompt] for prompt in sorted(rows)]))
 
     def _repr_mimebundle_(self, **_: Any) -> dict:
         prompts = self.scored["_prompt"].nunique()
