@@ -185,17 +185,17 @@ def test_format_1_opens_and_is_reused(tmp_path):
     )
 
 
-@pytest.mark.parametrize("release", ["ab21b3b", "d04135e"])
-def test_a_much_used_folder_of_format_1_opens_whole_and_is_reused_where_that_is_safe(release, tmp_path):
+@pytest.mark.parametrize(("release", "passage"), [("ab21b3b", None), ("d04135e", "Il pleut.")])
+def test_a_much_used_folder_of_format_1_opens_whole_and_is_reused_where_that_is_safe(release, passage, tmp_path):
     """`tests/formats/README.md` lists the calls that made it."""
     folder = shutil.copytree(ROOT / "tests" / "formats" / f"run_1_{release}", tmp_path / "run")
     model = ot.load(ROOT / "tests" / "formats" / "1" / "base")
     stored = ot.read_run(folder)
     greedy = stored[stored["temperature"].isna() & (stored["max_new_tokens"] == 8)]
     assert (len(stored), len(greedy)) == (11, 8) and set(stored["dtype"]) == {"float32"}
-    assert set(greedy["context"]) == {"Il pleut."} and set(greedy["contrast"].dropna()) == {"x"}
+    assert set(greedy.get("context", [None])) == {passage} and set(greedy["contrast"].dropna()) == {"x"}
 
-    prompts = pd.DataFrame({"prompt": ["Trois ?", "Deux ?", "Un ?", "Un ?"], "language": "fr", "context": "Il pleut."})
+    prompts = pd.DataFrame({"prompt": ["Trois ?", "Deux ?", "Un ?", "Un ?"], "language": "fr", "context": passage})
     reused = run(model, prompts, [ot.Vanilla(), ot.AntiLM()], run_dir=folder)
     assert not computed(reused) and results(reused) == results(run(model, prompts, [ot.Vanilla(), ot.AntiLM()]))
     assert sorted(ot.read_run(folder)["answer"]) == sorted(stored["answer"])
