@@ -189,7 +189,8 @@ def test_only_what_is_missing_or_torn_is_computed(model, folders, tmp_path):
     mark(model, ITEMS[:3], run_dir=tmp_path)
     (path,) = tmp_path.rglob("*.jsonl")
     path.write_bytes(path.read_bytes()[:-9])
-    assert mark(model, run_dir=tmp_path).equals(mark(model)) and lines_saved(tmp_path) == [2, 3]
+    resumed = mark(model, run_dir=tmp_path)
+    assert resumed.equals(mark(model)) and lines_saved(tmp_path) == [2, 3]
     fresh = ot.load(folders("llama")[0], device="cpu")
     assert mark(fresh, run_dir=tmp_path).equals(resumed) and not loaded(fresh)
 

@@ -170,8 +170,11 @@ class Client:
             return method(path, cast_to=bytes, **request).decode(errors="replace")
         except self._openai.APITimeoutError:
             raise RequestError(f"No reply came within the timeout of {self._http.timeout:g} seconds") from None
+        except self._openai.APIStatusError as error:
+            reason = f"Status {error.status_code}: {self.quote(error.response.text)}"
+            raise RequestError(reason, error.status_code) from None
         except self._openai.OpenAIError as error:
-            raise RequestError(self.quote(str(error)), getattr(error, "status_code", None)) from None
+            raise RequestError(self.quote(str(error))) from None
 
 
 def parse_completion(completion: Any) -> Reply:

@@ -27,13 +27,15 @@ class CellBar(std.tqdm):
 
 
 def kind() -> type[std.tqdm]:
-    """`ontarget run` passes a kernel's text on to its terminal."""
+    """Return the class of bar to use: a line in a notebook's cell, or else tqdm's own, as under `ontarget run`."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
-    return CellBar if hasattr(shell, "kernel") and not os.environ.get("ONTARGET_TERMINAL") else std.tqdm
+    if hasattr(shell, "kernel") and not os.environ.get("ONTARGET_TERMINAL"):
+        return CellBar
+    return std.tqdm
 
 
 def log(line: str) -> None:
-    """Where the bars go. JupyterLab would show stderr in red, as if it were an error."""
+    """Show a line where the bars go. JupyterLab would show stderr in red, as if it were an error."""
     if kind() is CellBar:
         from IPython.display import display
 
