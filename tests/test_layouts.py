@@ -539,12 +539,13 @@ def test_no_option_is_ignored(model, instructions, saved, tmp_path, capsys):
     assert main(["score", str(tmp_path / "run"), "--language", "French"]) == 0
 
 
-def test_ids_that_pair_other_prompts_are_pointed_out():
-    rows = pd.DataFrame({"id": [1, 2] * 2, "prompt": [ASK, EN, EN, ASK], "model": list("aabb"), "answer": FR})
-    scored = ot.score(rows.assign(language="fr"))
-    with pytest.warns(UserWarning, match="2 ids have another prompt under the baseline"):
-        ot.summarize(scored, baseline="a")
-    ot.summarize(scored.drop(columns="id"), baseline="a")
+def test_ids_that_stand_for_other_prompts_do_not_pair_them():
+    prompts = [f"{ASK} {n}" for n in range(12)]
+    first = pd.DataFrame({"id": range(12), "prompt": prompts, "model": "a", "answer": [FR] * 6 + [EN] * 6})
+    second = first.assign(model="b", answer=[FR] * 11 + [EN])[::-1].assign(id=range(12))
+    scored = ot.score(pd.concat([first, second], ignore_index=True).assign(language="fr"))
+    p = ot.summarize(scored, metrics="on_target", baseline="a").set_index("model")["p"]["b"]
+    assert p == pytest.approx(2 / 2**5, abs=0.02)  # five prompts differ, all in favour of b
 
 
 CASES = ROOT.parent / "shared" / "cases" / "files"

@@ -65,10 +65,10 @@ def typed(frame: pd.DataFrame, every_column: bool = False) -> pd.DataFrame:
         if name in LABELS:
             frame[name] = cells.map(_as_label)
         elif name in LISTS:
-            frame[name] = cells.map(_blank_to_none).map(as_list)
+            frame[name] = _without_blanks(cells).map(as_list)
         elif name in NUMBERS:
             with contextlib.suppress(ValueError, TypeError):  # a user's column of that name may hold anything
-                frame[name] = pd.to_numeric(cells.map(_blank_to_none))
+                frame[name] = pd.to_numeric(_without_blanks(cells))
         elif name == "check_passed":
             frame[name] = _as_truths(cells)
         elif every_column and name not in _ALWAYS_TEXT:
@@ -84,8 +84,8 @@ def _as_label(cell: Any) -> Any:
     return as_text(cell).strip() or None
 
 
-def _blank_to_none(cell: Any) -> Any:
-    return None if cell == "" else cell
+def _without_blanks(cells: pd.Series) -> pd.Series:
+    return cells.mask(cells == "", None)
 
 
 def _as_truths(cells: pd.Series) -> pd.Series:
@@ -97,12 +97,13 @@ def _as_truths(cells: pd.Series) -> pd.Series:
 
 def _as_written(cells: pd.Series) -> pd.Series:
     """Undo `ot.write` for a column of numbers or truth values. Text such as `007` is not how it writes a number."""
-    texts = set(cells.map(as_text)) - {""}
+    cells = _without_blanks(cells)
+    texts = set(cells.dropna())
     if texts and texts <= {"True", "False"}:
         return _as_truths(cells)
     if texts and all(map(_is_number, texts)):
-        return pd.to_numeric(cells.map(_blank_to_none))
-    return cells.map(_blank_to_none)
+        return pd.to_numeric(cells)
+    return cells.infer_objects()
 
 
 def _is_number(text: str) -> bool:

@@ -131,7 +131,8 @@ def _replies(records: list[Row], column: str) -> list[Row]:
                 rows.append(row | {column: None, "error": row.get("error") or body.get("error") or reason})
     models = {row["model"] for row in rows if "model" in row}
     if len(models) == 1:  # a failed request names none
-        rows = [row | {"model": min(models)} for row in rows]
+        (model,) = models
+        rows = [row | {"model": model} for row in rows]
     return rows
 
 

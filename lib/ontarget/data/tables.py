@@ -130,7 +130,8 @@ def _is_records(value: Any) -> bool:
 
 def _is_one_row(path: Path, record: dict[str, Any], header: Header) -> bool:
     lists = {key for key, value in record.items() if _is_records(value)}
-    if lists & _LISTS_IN_A_ROW or "queries" in record and "answers" in record:
+    is_mkqa = "queries" in record and "answers" in record
+    if lists & _LISTS_IN_A_ROW or is_mkqa:
         return True
     if lists & _LISTS_OF_ROWS and suffix_of(path) not in (".jsonl", ".ndjson"):
         return False
@@ -204,7 +205,7 @@ def _separator(path: Path, lines: list[str], header: Header) -> str:
     for separator in "\t,;|" if suffix_of(path) == ".tsv" else ",\t;|":
         ranks[separator] = (False, 0, 0)
         rows = [line.split(separator) for line in lines]
-        for n, (cells, below) in enumerate(zip_longest(rows, rows[1:], fillvalue=[])):
+        for n, (cells, below) in enumerate(zip(rows, [*rows[1:], []])):
             known = sum(map(header.knows, cells))
             if known < (2 if is_list else 1):
                 continue
