@@ -361,7 +361,9 @@ def _with_gold(frame: pd.DataFrame, kind: Kind, origins: Origins) -> pd.DataFram
         names += ["answer", "answers"]
     elif kind == "answers" and "answer" not in origins:  # the user chose another column as the answer
         names.append("answers")
-    for name in frame.filter(names):
+    for name in names:
+        if name not in frame:
+            continue
         cells = _flat_golds(frame[name])
         lengths = [min(map(len, map(as_text, golds))) for golds in map(_golds_in, cells) if golds]
         if not lengths or median(lengths) > _MAX_GOLD:
