@@ -21,7 +21,6 @@ import ontarget as ot
 from conftest import ROOT
 from ontarget.cli import main
 from ontarget.data import downloads
-from ontarget.notebook import inputs, parameters, scorer
 
 CLEAN = pd.DataFrame(
     {
@@ -278,8 +277,12 @@ def test_every_code_of_flores_200_loads_its_own_file(flores_200):
 
 
 def test_dari_stays_dari_in_a_notebook(flores_200):
+    from ontarget.notebook import inputs, parameters, scorer
+
     directions = parameters.convert("directions", "prs_Arab-en,en-prs_Arab,en-fa", list[parameters.Direction])
-    rows = inputs.sentences("flores200", "test", 1, directions, flores_200[0])
+    pairs = [direction.split("-") for direction in directions]
+    parts = [inputs.prompts("flores200", "test", 1, [target], flores_200[0], source) for source, target in pairs]
+    rows = pd.concat(parts, ignore_index=True)
     assert rows["source_text"][0] == "prs_Arab" and rows["reference"].tolist() == ["eng_Latn", "prs_Arab", "pes_Arab"]
     wanted = parameters.convert("languages", "Dari", list[parameters.Language])
     rows = inputs.prompts("flores200", "test", 1, wanted, flores_200[0])
