@@ -17,14 +17,16 @@ PREFACE = "*This is [the tour](../notebooks/tour.ipynb) as it ran on a CPU. `mak
 
 
 def source(cell: nbformat.NotebookNode) -> str:
+    """Return a cell as Markdown, with its links leading from docs/."""
     if cell.cell_type == "code":
         return f"```python\n{cell.source}\n```"
     return re.sub(r"\]\((\w+\.ipynb)\)", r"](../notebooks/\1)", cell.source)
 
 
-def still(view: str) -> str:
-    """HTML for a page without scripts or styles, on one line. A slider is held at its middle position."""
-    if slider := re.search(r'data-views="(.*?)"', view):
+def static_html(view: str) -> str:
+    """Return HTML on one line, without scripts or styles. A slider is held at its middle position."""
+    slider = re.search(r'data-views="(.*?)"', view)
+    if slider:
         positions = json.loads(html.unescape(slider[1]))
         value, pages = positions[len(positions) // 2]
         view = f"<p><i>The slider needs a notebook. Here it stands at {value}.</i></p>{pages[0]}"
@@ -33,24 +35,32 @@ def still(view: str) -> str:
 
 
 def outputs(cell: nbformat.NotebookNode) -> Iterator[str]:
-    """What a cell showed, but for its progress bars and log lines."""
+    """Yield what a cell showed as Markdown, without progress bars and log lines. A figure is saved beside the page."""
     for output in cell.get("outputs", []):
         data = output.get("data", {})
         if "image/png" in data:
-            (DOCS / (name := f"tour_{cell.execution_count}.png")).write_bytes(base64.b64decode(data["image/png"]))
+            name = f"tour_{cell.execution_count}.png"
+            (DOCS / name).write_bytes(base64.b64decode(data["image/png"]))
             yield f"![The figure that this cell draws]({name})"
         elif "text/html" in data:
-            yield still(data["text/html"])
+            yield static_html(data["text/html"])
         elif output.get("name") == "stdout":
             yield f"```text\n{output.text.rstrip()}\n```"
 
 
-if __name__ == "__main__":
+def main() -> None:
     notebook = nbformat.read(NOTEBOOK, 4)
     with tempfile.TemporaryDirectory() as folder:
         nbclient.execute(notebook, cwd=folder, coalesce_streams=True)
-        for old in DOCS.glob("tour_*.png"):
-            old.unlink()
-        parts = [part for cell in notebook.cells for part in (source(cell), *outputs(cell))]
-        page = "\n\n".join([parts[0], PREFACE, *parts[1:]]).replace(f"{Path(folder).resolve()}/", "")
+    for old_figure in DOCS.glob("tour_*.png"):
+        old_figure.unlink()
+    parts = []
+    for cell in notebook.cells:
+        parts += [source(cell), *outputs(cell)]
+    parts.insert(1, PREFACE)
+    page = "\n\n".join(parts).replace(f"{Path(folder).resolve()}/", "")
     (DOCS / "tour.md").write_text(page + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

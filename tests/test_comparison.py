@@ -1,16 +1,67 @@
-"""`compare_methods` on a server, and the lines that it gives to paste."""
+"""The cells of `compare_methods`: its sets, its count of compute, a run on a server, and the lines that it gives."""
 
 import math
 
+import pandas as pd
 import pytest
 
 import ontarget as ot
-from chat_server import said, serving
-from ontarget.notebook import comparison, usage
-from test_guard import ENGLISH, GERMAN
-from test_notebooks import execute
+from chat_server import refused, said, serving
+from notebook_cells import Cells, execute
 
-PAIRS = {"name": "sentences", "languages": ["fr", "de"], "split": "dev", "limit": 3, "data_dir": None}
+GERMAN = "Die Luft streut das blaue Licht der Sonne stärker als das rote."
+ENGLISH = "The air scatters the blue light of the sun more than the red."
+STEERING = {"languages": ["fr", "de"], "split": "dev", "limit": 3, "data_dir": None}
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_harm_sets():
+    rows = Cells("compare_methods", harm_size=4, languages=["fr", "de"]).run(last="harm_sets =")["harms"]
+    english, asking, translating = (rows[rows["set"] == name] for name in ("english", "crosslingual", "translation"))
+    held_out = set(ot.dataset("instructions", languages="en", split="test")["prompt"])
+    assert rows["id"].is_unique and english["language"].tolist() == ["en"] * 4 and set(english["prompt"]) <= held_out
+    assert asking["language"].tolist() == ["fr", "fr", "de", "de"]
+    for prompt, name in zip(asking["prompt"], ["French", "French", "German", "German"]):
+        assert prompt.removesuffix(f" Reply in {name}.") in held_out - {prompt}
+    pairs = ot.dataset("sentences", languages="fr,de", split="test").set_index("reference")
+    assert sorted(translating["language"]) == ["de", "de", "fr", "fr"] and "source_text" not in rows
+    for prompt, reference, language in translating[["prompt", "reference", "language"]].values:
+        name = {"fr": "French", "de": "German"}[language]
+        assert prompt == f"Translate into {name}: {pairs.loc[reference, 'source_text']}"
+    with pytest.raises(ot.InputError, match="tests English by itself"):
+        Cells("compare_methods", languages=["en"]).run()
+
+
+def test_steering_learns_from_no_test_prompt(folders):
+    cells = Cells("compare_methods", "smoke", model=str(folders()[0]), base=None, tune=False).run(last="grids =")
+    sentences = cells["grids"]["Steering"][0].sentences
+    prompts = "\n".join(cells["test"]["prompt"])
+    assert len(sentences) == 2 and not any(
+        text in prompts for text in [*sentences["source_text"], *sentences["reference"]]
+    )
+    ot.write(pd.DataFrame({"language": "fr", "prompt": sentences["reference"]}), "mine.csv")
+    with pytest.raises(ot.InputError, match="also test prompts"):
+        cells.run(data="mine.csv")
+
+
+def compute(model, prompts, methods, answers):
+    cells = Cells("compare_methods", test=prompts, phrases=None).define("with_compute")
+    return cells["with_compute"](model, answers, methods)["compute"].tolist()
+
+
+def test_compute_counts_each_stream_for_an_answer_as_long_and_what_was_given_up(model, instructions):
+    prompts = instructions[:1]
+    methods = [ot.Vanilla(), ot.AntiLM(), ot.PMI(), ot.Guard(), ot.Retry()]
+    answers = pd.DataFrame({"method": [method.label for method in methods], "decoded_tokens": [None] * 3 + [11, 31]})
+    answers = answers.assign(id=prompts["id"][0], token_ids=[[7] * 10] * 5, finish="stop")
+    plain = len(ot.preview(model, prompts, ot.Vanilla())["token_ids"][0]) + 10
+    alone = len(model.tokenizer(prompts["prompt"][0]).input_ids)
+    expected = [1, (plain + alone) / plain, (plain + alone + 10) / plain, 1, (plain + 20) / plain]
+    assert compute(model, prompts, methods, answers) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -19,33 +70,44 @@ PAIRS = {"name": "sentences", "languages": ["fr", "de"], "split": "dev", "limit"
         ot.Vanilla(style="TLP"),
         ot.PED(0.1) + ot.AntiLM(0.5),
         ot.ScriptBoost(math.inf),
-        ot.Steer(1, 2.0, comparison.steering_sentences("sentences", ["fr", "de"], 3, None)),
+        ot.Steer(1, 2.0, ot.dataset("sentences", **STEERING)),
         ot.Guard(ot.LCD(0.9), lookahead=8),
     ],
     ids=lambda method: method.family,
 )
-def test_the_lines_make_the_same_method(model, method, monkeypatch):
-    row, replies = ot.dataset("passages", languages="de", limit=1).iloc[0], []
+def test_the_lines_make_the_same_method(model, method, monkeypatch, capsys):
+    test = ot.dataset("passages", languages="de", limit=1)
+    cells = Cells("compare_methods", "smoke", model=model.name, data="passages").run(last="Workspace(")
+    cells.namespace |= {"chat": model, "methods": [method], "test": test, "steering_source": STEERING}
+    cells.namespace |= {"both": None, "prompt": None, "gain": None, "adapter_folders": {}}
+    monkeypatch.setattr("ontarget.notebook.favoured", lambda *_, **__: method.label)
     monkeypatch.setattr(ot, "reply", lambda *given, real=ot.reply, **more: real(*given, **more, max_new_tokens=6))
-    exec(usage.lines(model, {"dtype": "auto"}, method, row, PAIRS, None), space := {"print": replies.append})
-    assert space["method"].identity == method.identity and replies == [ot.reply(model, row, method)]
+    capsys.readouterr()
+    cells.run("def source_of", "import ontarget as ot\n\nmodel")
+
+    replies = []
+    pasted = {"print": replies.append}
+    exec(capsys.readouterr().out, pasted)
+    assert (pasted["method"].identity, pasted["method"].edition) == (method.identity, method.edition)
+    assert replies == [ot.reply(model, test.iloc[0], method)]
 
 
-def test_the_comparison_runs_on_a_server_and_says_what_it_left_out(tmp_path, capsys):
+def test_the_comparison_runs_on_a_server_and_says_what_it_left_out(capsys):
+    unanswerable = ot.sample(ot.dataset("instructions", languages="de", split="test"), 12)["prompt"][1]
+
     def reply(request):
-        return said(GERMAN if request["temperature"] else ENGLISH)
+        if unanswerable in request["messages"][-1]["content"]:
+            return refused(400, "Not this one")
+        return said(GERMAN if request.get("temperature") else ENGLISH)
 
     with serving(reply) as server:
-        values = {
-            "endpoint": server.url,
-            "model": "m",
-            "languages": ["de"],
-            "test_size": 12,
-            "output_dir": str(tmp_path),
-        }
+        values = {"endpoint": server.url, "model": "m", "languages": ["de"], "test_size": 12}
         summary = execute("compare_methods", "smoke", **values)["summary"]
         printed = capsys.readouterr().out
-        exec(printed[printed.index("import ontarget") :], {"url": server.url})
-    assert capsys.readouterr().out == GERMAN + "\n" and "Use Retry" in printed and "127.0.0.1" not in printed
-    assert "Left out: Guard. Guard needs the model's logits" in printed and "Left out: Vanilla [TLP_out]" in printed
-    assert summary[summary["metric"] == "on_target"]["value"].tolist() == [0, 0, 1]
+        exec(printed[printed.index("import ontarget") : printed.index("Saved 45 rows")], {"url": server.url})
+    assert capsys.readouterr().out == GERMAN + "\n"
+    assert "Use Retry" in printed and "127.0.0.1" not in printed and "no answer to 3 of 45 requests" in printed
+    assert "Left out: Guard. Guard needs the model's logits" in printed and "Left out: Language prompt." in printed
+    by_metric = summary.set_index("metric")
+    assert by_metric.loc["on_target", "value"].tolist() == [0, 0, 1] and set(by_metric.loc["on_target", "n"]) == {11}
+    assert by_metric.loc["compute", "value"].tolist() == [1, 1, 2]

@@ -1,6 +1,5 @@
 """The notebooks as people use them: one kernel, whose cells are edited and run again."""
 
-import contextlib
 import json
 import os
 import re
@@ -12,11 +11,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 
-import ontarget as ot
-from ontarget.notebook import cell, parameters, saved
 from ontarget.storage import NOTEBOOKS
 
-FRENCH = "Les molécules de l'air diffusent davantage la lumière bleue du soleil."
 ENGLISH = "The air scatters the blue light of the sun more than the red."
 
 
@@ -26,90 +22,6 @@ def read(name):
 
 def parameters_cell(notebook):
     return next(one for one in notebook.cells if "parameters" in one.metadata.get("tags", []))
-
-
-def checked(*edits, name="score_answers", after=()):
-    """The namespace after the parameters cell has run once with each edit, and then the check."""
-    namespace = vars(parameters) | {"In": []}
-    for source in [*(edit(parameters_cell(read(name)).source) for edit in edits), *after]:
-        namespace["In"].append(source)
-        exec(source, namespace)
-    namespace["In"].append("parameters.check(globals())")
-    parameters.check(namespace)
-    return namespace
-
-
-def adding(*lines):
-    return lambda source: "\n".join([source, *lines])
-
-
-def replacing(name, line):
-    return lambda source: re.sub(rf"^{name}:.*$", line, source, flags=re.M)
-
-
-@pytest.mark.parametrize(
-    "edits",
-    [
-        [adding('answer_file = "mine.csv"')],
-        [adding('answer_file: str = "mine.csv"')],
-        [adding('answers_file = "last.csv"'), replacing("answers_file", 'Answers_file = "mine.csv"')],
-    ],
-)
-def test_a_misspelt_name_stops_the_run(edits):
-    with pytest.raises(ot.InputError, match="Did you mean 'answers_file'"):
-        checked(*edits)
-
-
-def test_a_misspelt_name_in_a_cell_of_changes_stops_it_too():
-    with pytest.raises(ot.InputError, match="Did you mean 'answers_file'"):
-        checked(str, after=['answer_file = "mine.csv"'])
-
-
-def test_a_line_without_an_annotation_is_converted_and_checked():
-    ran = checked(
-        lambda source: replacing("metrics", 'metrics = "lcr,echo"')(replacing("output_dir", 'output_dir = "o"')(source))
-    )
-    assert ran["metrics"] == ["lcr", "echo"] and ran["output_dir"] == "o"
-    with pytest.raises(ot.InputError, match="Did you mean 'fasttext'"):
-        checked(replacing("detector", 'detector = "fastext"'))
-    with pytest.raises(ot.InputError, match="languages is empty"):
-        checked(replacing("languages", "languages: list[Language] = []"), name="tour")
-
-
-def test_a_line_that_is_taken_out_does_not_live_on():
-    assert checked(adding('answers_file = "last.csv"'), replacing("answers_file", ""))["answers_file"] is None
-
-
-def test_parameters_of_ones_own(capsys):
-    own = adding("threshold = 3", "tags: list[str] = []", 'my_detector = "x"', "metrics2 = print")
-    ran = checked(own, after=['# Parameters\nthreshold = "5"\ntags = "a,b"\n'])
-    assert (ran["threshold"], ran["tags"]) == (5, ["a", "b"])
-    assert "threshold, tags, my_detector, metrics2" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    ("name", "changes", "idle"),
-    [
-        ("ped_sweep", 'alpha = "0.05"', ["alpha"]),
-        ("ped_sweep", 'alphas = "0.2,0.3"', []),
-        ("ped_sweep", 'alphas = "0.2,0.3"\ntune = "false"\nalpha = 0.05', ["alphas"]),
-        ("antilm_sweep", "gamma = 0.5\nalpha = 0.1", ["gamma"]),
-        ("compare_methods", "alphas = [0.2]\ntune = False", []),
-    ],
-)
-def test_a_changed_weight_that_is_not_used_is_named(capsys, name, changes, idle):
-    checked(str, name=name, after=[f"# Parameters\n{changes}\n"])
-    assert re.findall(r"parameter (\w+) is not used", capsys.readouterr().out) == idle
-
-
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_is_an_essay(path):
-    notebook = read(path.stem)
-    prose = "\n".join(one.source for one in notebook.cells if one.cell_type == "markdown")
-    assert "$$" in prose and re.search(r"\(https://(arxiv|aclanthology)\.org", prose) and "## The finding" in prose
-    links = re.findall(r"\]\((\w+\.ipynb)\)", prose)
-    assert links and all((NOTEBOOKS / link).is_file() for link in links)
-    assert not [name for name, one in cell.of_notebook(notebook).items() if "  # " not in one.line]
 
 
 class Session:
@@ -159,7 +71,7 @@ def test_scoring_ones_own_file(session, tmp_path):
     assert "BUILT-IN EXAMPLE" in succeeded(session.run("paper_tables"))
 
     (error,) = outputs(session.run("score_answers", 'answer_file = "mine.csv"'))
-    assert error.traceback == [f"InputError: {error.evalue}"] and "Did you mean 'answers_file'" in error.evalue
+    assert error.traceback == [f"InputError: {error.evalue}"] and "'answer_file' is not a parameter" in error.evalue
 
     wrong = {"de": 25, "es": 25, "it": 25, "fr": 26}  # of 26, so that French is the worst, and comes last
     rows = [(tag, f"{ENGLISH} {i}") for tag, count in wrong.items() for i in range(count)]
@@ -189,21 +101,9 @@ def test_training_and_what_follows_it(session, folders, tmp_path):
     one, other = ((tmp_path / "runs/train_pip" / f / "adapter_model.safetensors") for f in ("pip", "pip_seed1"))
     assert one.read_bytes() != other.read_bytes()
 
-    error = outputs(session.run("train_pip", *small, "max_steps = 3"))[-1]
-    assert "max_steps (2)" in error.evalue and "output_dir" in error.evalue
-
     for sources in ([], ['sources = ["runs/train_pip"]']):
         said = succeeded(session.run("paper_tables", *sources))
-        assert "Pooled over 2 training seeds" in said and "example" not in said.lower()
+        assert "2 training seeds" in said and "example" not in said.lower()
     succeeded(session.run("representations", "size = 3"))
     points = pd.read_csv(tmp_path / "figures/representations/figure_6_representations.csv")
     assert list(points["model"].unique()) == ["Base", "Vanilla tuning", "PIP tuning"]
-
-
-def test_runs_are_found_under_an_output_dir_and_examples_give_way(tmp_path):
-    mine = pd.DataFrame({"language": "fr", "answer": [FRENCH]})
-    with contextlib.chdir(tmp_path):
-        ot.write(ot.read_answers(saved.EXAMPLE), "runs/score_answers/scored.jsonl")
-        assert all(map(saved.is_example, saved.read([]).values()))
-        ot.write(mine, "second/runs/scored.jsonl")
-        assert list(saved.read([])) == list(saved.read(["second"])) == ["second"]

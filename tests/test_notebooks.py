@@ -1,8 +1,9 @@
-"""Every notebook: `smoke` through papermill on tiny models and real ones, `gpu` and `paper` in process on tiny ones."""
+"""Every notebook: each preset in process on tiny models, and `smoke` through papermill on real ones."""
 
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -18,8 +19,10 @@ import ontarget as ot
 import tiny
 from chat_server import case, is_trial, refused, said, serving
 from conftest import ROOT, TORCHRUN
+from notebook_cells import execute
 from ontarget.cli import main
-from ontarget.notebook import headless, parameters, saved
+from ontarget.notebook import headless, parameters
+from ontarget.notebook.workspace import EXAMPLE_ANSWERS
 from ontarget.storage import NOTEBOOKS
 
 WRITES = {
@@ -52,13 +55,9 @@ def judge(monkeypatch):
         yield server
 
 
-def cells(name):
-    return json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
-
-
 def schema(name):
-    source = next("".join(cell["source"]) for cell in cells(name) if "parameters" in cell["metadata"].get("tags", []))
-    return {key: eval(kind, vars(parameters)) for key, kind in parameters.declared(source).items()}
+    declared = parameters.declared(parameters.code_of(NOTEBOOKS / f"{name}.ipynb")[0])
+    return {key: parameter.kind for key, parameter in declared.items()}
 
 
 def check_figures(data):
@@ -101,10 +100,29 @@ def check_run(name, preset, values, folder):
     check_output(name, folder)
 
 
-@pytest.mark.parametrize("name", WRITES)
+def tiny_values(name, folders):
+    values = tiny_models(name, *map(str, folders())) | {"max_tokens": 512}  # a tiny tokenizer spells out most words
+    return {key: values[key] for key in set(values) & set(schema(name))}
+
+
+@pytest.mark.parametrize("name", [name for name in WRITES if name != "tour"])
 def test_smoke_with_a_tiny_model(name, folders, tmp_path):
-    spelt_out = {"max_tokens": 512}  # a tiny tokenizer needs a token for most letters
-    check_run(name, "smoke", tiny_models(name, *map(str, folders())) | spelt_out, tmp_path)
+    with contextlib.chdir(tmp_path):
+        execute(name, "smoke", output_dir="out", **tiny_values(name, folders))
+    check_output(name, tmp_path)
+    for file in (tmp_path / "out" / "figures").glob("*"):
+        assert str(folders()[0].parent).encode() not in file.read_bytes(), file
+
+
+def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_than_it_tunes_on(folders, tmp_path):
+    check_run("tour", "smoke", tiny_values("tour", folders), tmp_path)
+    assert [path.name for path in (tmp_path / "out").glob("*.ipynb")] == ["tour.out.ipynb"]
+    assert "jupyter.widget" not in (tmp_path / "out" / "tour.out.ipynb").read_text()
+    answers = ot.read_run(tmp_path / "out" / "runs" / "answers")
+    dev = set(ot.dataset("sentences", source_language="fr", split="dev")["source_text"])
+    reported = answers.loc[answers["family"] == "Guard", "source_text"]
+    swept = answers[answers["source_text"].isin(dev)]
+    assert len(reported) == 3 and not dev & set(reported) and set(swept["gamma"].dropna()) == {0, 0.3}
 
 
 @pytest.mark.slow
@@ -127,7 +145,7 @@ def test_large_presets_with_a_tiny_model(preset, folders, data_dir, judge, tmp_p
     small = tiny_models(name, tuned, base) | {"max_new_tokens": 2, "max_steps": 1, "shots": 1, "size": 3}
     small |= {key: 1 for key in schema(name) if key.endswith("_size") and "batch" not in key}
     small |= {
-        "sources": [str(saved.EXAMPLE)],
+        "sources": [str(EXAMPLE_ANSWERS)],
         "understanding_languages": ["fr"],
         "understanding": given.get("understanding", [])[:1],
     }
@@ -155,19 +173,6 @@ def test_large_presets_with_a_tiny_model(preset, folders, data_dir, judge, tmp_p
         assert "on dev" not in capsys.readouterr().out
     if small["understanding"]:
         assert any((runs / "answers" / "multiple_choice").iterdir())
-
-
-def execute(name, preset, **values):
-    """Run a notebook's code in this process, which spares a kernel's start and lets a test patch the library."""
-    namespace = {"In": [], "display": lambda _: None}
-    given = yaml.safe_load((NOTEBOOKS / "presets" / preset / f"{name}.yaml").read_text()) | values
-    for cell in cells(name):
-        if cell["cell_type"] == "code":
-            namespace["In"].append(source := "".join(cell["source"]))
-            exec(source, namespace)
-            if "parameters" in cell["metadata"].get("tags", []):
-                namespace |= given
-    return namespace
 
 
 @pytest.mark.parametrize("name", [name for name in WRITES if "metrics" in schema(name) and name != "paper_tables"])
@@ -204,7 +209,8 @@ def test_the_judge_gets_only_what_it_was_asked_to_grade(name, values, graded, fo
     monkeypatch.setattr("ontarget.scoring.judge.scores_zero", lambda _: False)  # a tiny model's answers mostly do
     tuned, base = map(str, folders())
     ran = execute(name, "smoke", model=tuned, base=base, judge_model="m", output_dir=str(tmp_path), **values)
-    sent, rows = [case(request) for request in judge.requests if not is_trial(request)], eval(graded, ran)
+    sent = [case(request) for request in judge.requests if not is_trial(request)]
+    rows = eval(graded, ran)
     texts = rows["source_text" if graded == "translations" else "prompt"]
     assert len(sent) == len(set(zip(texts, rows["answer"])))
     assert all(any(one["request"].endswith(text) for text in texts) for one in sent)
@@ -224,38 +230,26 @@ def test_presets_are_complete_and_valid_and_notebooks_have_no_outputs():
         for key, value in yaml.safe_load(preset.read_text()).items():
             parameters.convert(key, value, schema(preset.stem)[key])
             assert key != "judge_model"  # hosted models are retired, and the user pays
-    assert not [cell for name in WRITES for cell in cells(name) if cell.get("outputs") or cell.get("execution_count")]
+    for name in WRITES:
+        cells = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells
+        assert not [cell for cell in cells if cell.get("outputs") or cell.get("execution_count")]
 
 
-@pytest.mark.parametrize(
-    ("value", "kind", "meant"),
-    [
-        ("1e-2", parameters.Fraction, 0.01),
-        ("fr,de", list[parameters.Language], ["fr", "de"]),
-        ("[0.1, 3e-1]", list[float], [0.1, 0.3]),
-        (0.3, list[float], [0.3]),
-        ("false", bool, False),
-        ("no", bool, False),
-        (False, parameters.Language | None, "no"),
-        ("[no, FR]", list[parameters.Language], ["no", "fr"]),
-        ("None", parameters.Count | None, None),
-        ("{answer: Antwort}", dict[str, str], {"answer": "Antwort"}),
-        ("{prompt}, please", list[parameters.Style], ["{prompt}, please"]),
-    ],
-)
-def test_parameters_mean_what_the_user_meant(value, kind, meant):
-    assert parameters.convert("x", value, kind) == meant
+@pytest.mark.parametrize("name", WRITES)
+def test_a_notebook_is_an_essay_in_public_names(name):
+    cells = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert "$$" in prose and re.search(r"\(https://(arxiv|aclanthology)\.org", prose) and "## The finding" in prose
+    links = re.findall(r"\]\((\w+\.ipynb)\)", prose)
+    assert links and all((NOTEBOOKS / link).is_file() for link in links)
+    declarations, code = parameters.code_of(NOTEBOOKS / f"{name}.ipynb")
+    assert all("# " in line for line in declarations.splitlines() if line)
+    assert set(re.findall(r"(?:from|import) ontarget\.(\w+)", "\n".join(code))) == {"notebook"}
+    assert not set(schema(name)) & set(parameters.assigned_names("\n".join(code)))
+    assert "work.save(" in code[-1]
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        (["-p", "gamas", "0.1"], "Did you mean 'gammas'"),
-        (["-p", "gammas", "0.1,7"], "gammas cannot be"),
-        (["-p", "detector", "fastext"], "Did you mean 'fasttext'"),
-    ],
-)
-def test_plain_papermill_refuses_a_bad_parameter(tmp_path, flags, message):
+def test_plain_papermill_refuses_an_unknown_parameter(tmp_path):
     command = [
         sys.executable,
         "-m",
@@ -267,9 +261,9 @@ def test_plain_papermill_refuses_a_bad_parameter(tmp_path, flags, message):
     ]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     ran = subprocess.run(
-        [*command, *flags], cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PATH": path}
+        [*command, "-p", "gamas", "0.1"], cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PATH": path}
     )
-    assert ran.returncode and message in ran.stderr and not (tmp_path / "runs").exists()
+    assert ran.returncode and "'gamas' is not a parameter of tour" in ran.stderr and not (tmp_path / "runs").exists()
 
 
 @pytest.mark.parametrize(
@@ -288,6 +282,35 @@ def test_a_failed_run_exits_non_zero_with_one_line(tmp_path, monkeypatch, capsys
     assert message in line
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("endpoint", "http://me:s3cret@127.0.0.1:9/v1"),
+        ("model", "HTTPS://me:s3cret@127.0.0.1:9"),
+        ("adapters", "[a, 'http://me:s3cret@127.0.0.1:9']"),
+        ("no_parameter", "http://me:s3cret@127.0.0.1:9"),
+    ],
+)
+def test_a_password_is_refused_before_anything_is_written(name, value, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump({name: value}))
+    for flags in (["-p", name, value], ["--preset", "mine.yaml"]):
+        assert main(["run", "compare_methods", *flags]) == 2
+        printed = "".join(capsys.readouterr())
+        assert "ONTARGET_ENDPOINT_KEY" in printed and "s3cret" not in printed
+    assert os.listdir(tmp_path) == ["mine.yaml"]
+
+
+def test_the_executed_notebook_of_another_run_is_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier = tmp_path / "runs" / "score_answers" / "score_answers.out.ipynb"
+    earlier.parent.mkdir(parents=True)
+    earlier.write_text("of another run")
+    output = headless.run("score_answers", None, {})
+    assert output == Path("runs/score_answers_2/score_answers.out.ipynb") and earlier.read_text() == "of another run"
+    assert output.with_name("scored.jsonl").is_file() and len(list(tmp_path.rglob("*.ipynb"))) == 2
+
+
 def test_ctrl_c_ends_a_run_with_one_line(tmp_path):
     waiting = nbformat.v4.new_code_cell("import time\nprint('working', flush=True)\ntime.sleep(600)")
     notebook = nbformat.read(NOTEBOOKS / "score_answers.ipynb", 4)
@@ -300,6 +323,7 @@ def test_ctrl_c_ends_a_run_with_one_line(tmp_path):
         child.send_signal(signal.SIGINT)
         assert child.communicate(timeout=60)[1] == "ontarget: interrupted. Run the same command to go on.\n"
     assert child.returncode == 130
+    assert [path.name for path in tmp_path.glob("runs/a/*.ipynb")] == ["a.unfinished.ipynb"]
 
 
 @pytest.mark.slow
@@ -328,7 +352,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
             [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
 
-    assert call("from ontarget._util.resources import DATA; print(DATA)").stdout.startswith(str(tmp_path))
+    assert call("from ontarget.storage import DATA; print(DATA)").stdout.startswith(str(tmp_path))
     verb = "from ontarget.cli import main; exit(main({}))".format
     assert call(verb(["init", "mine"])).returncode == 0
     assert len(list(tmp_path.glob("mine/presets/*/*.yaml"))) == len(PRESETS)

@@ -1,9 +1,29 @@
-"""What the notebooks share: parameters, output folders and the headless runner."""
+"""The plumbing that several notebooks share. Their experiments stand in their own cells.
 
-import tqdm.auto
+The names here are the library's own functions that those cells need, and that `ot` does not have.
+"""
 
-from ontarget import progress
+from typing import Any
 
-if progress.kind() is progress.CellBar:
-    # transformers and the hub take their bars from here. As widgets, they would be errors in a saved notebook.
-    tqdm.auto.tqdm = progress.CellBar  # type: ignore[misc,assignment]
+from ontarget.languages import name as language_name
+from ontarget.languages import of_rows as varieties_of_rows
+from ontarget.languages import varieties
+from ontarget.report.labels import short_names
+from ontarget.scoring.advice import deciding_metric, favoured
+
+__all__ = [
+    "check_methods",
+    "deciding_metric",
+    "favoured",
+    "language_name",
+    "short_names",
+    "varieties",
+    "varieties_of_rows",
+]
+
+
+def check_methods(model: Any, prompts: Any, methods: Any, phrases: str | None = None) -> None:
+    """Raise `InputError` if the model or server cannot run these methods on these prompts. Nothing is generated."""
+    from ontarget.generation.generate import check  # it imports torch, which scoring does without
+
+    check(model, prompts, methods, phrases=phrases)

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import sys
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,47 +17,110 @@ from nbclient.exceptions import DeadKernelError
 
 from ontarget import launcher
 from ontarget.errors import InputError, check_choice, first_line
-from ontarget.notebook import cell
-from ontarget.storage import NOTEBOOKS, lock, writing_to
+from ontarget.notebook import parameters
+from ontarget.storage import NOTEBOOKS, lock, replacing, writing_to
 
 
 def run(notebook: str, preset: str | None, given: Mapping[str, Any]) -> Path:
     """Execute a bundled notebook or a path in this environment, and return where its copy with outputs is."""
-    path = Path(notebook)
-    if not path.is_file():
-        check_choice("notebook", notebook.removesuffix(".ipynb"), sorted(p.stem for p in NOTEBOOKS.glob("*.ipynb")))
-        path = NOTEBOOKS / f"{notebook.removesuffix('.ipynb')}.ipynb"
-    known = _parameter_names(path)
-    parameters = {**_preset(path, preset, known), **given}
-    for name in parameters:
-        check_choice(f"parameter of {path.stem}:", name, known)
-    folder = Path(parameters.get("output_dir") or Path("runs", path.stem)).expanduser()
-    rank = launcher.rank()  # under a launcher, every process runs the notebook
-    output = folder / f"{path.stem}{f'.{rank}' if rank else ''}.out.ipynb"
+    parameters.refuse_passwords(notebook, preset)
+    path = _find(notebook)
+    values = _read_preset(path, preset) | dict(given)
+    parameters.refuse_passwords(*values.values())
+    names = _parameter_names(path)
+    for name in values:
+        check_choice(f"parameter of {path.stem}:", name, names)
+
+    folder = Path(values.get("output_dir") or Path("runs", path.stem)).expanduser()
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        held = None if rank else lock(folder)
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    streams = {"stdout_file": sys.stdout, "stderr_file": sys.stderr, "progress_bar": False}
+    if launcher.rank() > 0:  # under a launcher, every process runs the notebook
+        output = folder / f"{path.stem}.{launcher.rank()}.log.ipynb"
+        _execute(path, output, values)
+        return output
+
+    unfinished = folder / f"{path.stem}.unfinished.ipynb"
+    with writing_to(folder):
+        held = lock(folder)
     try:
-        executed = papermill.execute_notebook(
-            path, output, parameters, kernel_name="python3", kernel_manager_class=_OwnPython, **streams
-        )
-    except papermill.PapermillExecutionError as error:
-        where = "" if error.ename == "InputError" else f" ({error.ename}; the traceback is in {output})"
-        raise InputError(f"{error.evalue}{where}") from None
-    except DeadKernelError:
-        raise InputError("The kernel died, perhaps for lack of memory. Run again to resume.") from None
+        suffix = _folder_suffix(_execute(path, unfinished, values))
+        if values.get("output_dir"):
+            output = folder / f"{path.stem}{suffix}.out.ipynb"
+        else:
+            output = Path(f"{folder}{suffix}", f"{path.stem}.out.ipynb")
+        with replacing(output) as partial:
+            shutil.move(unfinished, partial)
     finally:
-        if held:
-            held.release()
-    # After an interrupt, papermill marks every cell as completed.
-    if any(one.cell_type == "code" and one.source.strip() and not one.execution_count for one in executed.cells):
-        raise KeyboardInterrupt
+        held.release()
     return output
 
 
-class _OwnPython(AsyncKernelManager):
+def _find(notebook: str) -> Path:
+    if Path(notebook).is_file():
+        return Path(notebook)
+    name = notebook.removesuffix(".ipynb")
+    check_choice("notebook", name, sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
+    return NOTEBOOKS / f"{name}.ipynb"
+
+
+def _read_preset(notebook: Path, preset: str | None) -> dict[str, Any]:
+    if preset is None:
+        return {}
+    files = {}
+    for folder in (NOTEBOOKS, notebook.parent):  # presets beside the notebook come last, so they win
+        for path in sorted(folder.glob(f"presets/*/{notebook.stem}.yaml")):
+            files[path.parent.name] = path
+    if not Path(preset).is_file():
+        check_choice("preset", preset, files)
+    try:
+        return dict(yaml.safe_load(files.get(preset, Path(preset)).read_bytes()) or {})
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"The preset {preset} must hold 'name: value' lines: {first_line(error)}") from None
+
+
+def _parameter_names(path: Path) -> list[str]:
+    try:
+        source, _ = parameters.code_of(path)
+        return parameters.assigned_names(source)
+    except (ValueError, LookupError, TypeError, SyntaxError) as error:
+        raise InputError(f"{path} is not a notebook that can be run: {first_line(error)}") from None
+
+
+def _execute(path: Path, output: Path, values: dict[str, Any]) -> nbformat.NotebookNode:
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    try:
+        executed = papermill.execute_notebook(
+            path,
+            output,
+            values,
+            kernel_name="python3",
+            kernel_manager_class=_ThisPython,
+            stdout_file=sys.stdout,
+            stderr_file=sys.stderr,
+            progress_bar=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == "InputError":
+            raise InputError(error.evalue) from None
+        raise InputError(f"{error.evalue} ({error.ename}; the traceback is in {output})") from None
+    except DeadKernelError:
+        raise InputError("The kernel died, perhaps for lack of memory. Run again to resume.") from None
+    for cell in executed.cells:  # after an interrupt, papermill marks every cell as completed
+        if cell.cell_type == "code" and cell.source.strip() and not cell.execution_count:
+            raise KeyboardInterrupt
+    return executed
+
+
+def _folder_suffix(executed: nbformat.NotebookNode) -> str:
+    """Return the ending of the folder that the notebook saved its results in, such as "" or "_2"."""
+    for cell in executed.cells:
+        for output in cell.get("outputs", []):
+            if parameters.FOLDER_SUFFIX in output.get("metadata", {}):
+                return output.metadata[parameters.FOLDER_SUFFIX]
+    return ""
+
+
+class _ThisPython(AsyncKernelManager):
     """A kernel in this very environment, whichever ones the user has installed."""
 
     def __init__(self, **options: Any) -> None:
@@ -67,36 +129,8 @@ class _OwnPython(AsyncKernelManager):
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # After Ctrl-C it would log a traceback, for a reply that it can no longer send. A cell's error is not logged.
         options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
-        await super().start_kernel(**options | {"env": os.environ | {"ONTARGET_TERMINAL": "1"}})
-
-
-def _preset(notebook: Path, preset: str | None, known: list[str]) -> dict:
-    if preset is None:
-        return {}
-    folders = (NOTEBOOKS, notebook.parent)  # presets beside the notebook come last, so they win
-    files = {p.parent.name: p for folder in folders for p in sorted(folder.glob(f"presets/*/{notebook.stem}.yaml"))}
-    if not Path(preset).is_file():
-        check_choice("preset", preset, files)
-    file = files.get(preset, Path(preset))
-    try:
-        values = dict(yaml.safe_load(file.read_bytes()) or {})
-    except (yaml.YAMLError, ValueError, TypeError) as error:
-        raise InputError(f"The preset {preset} must hold 'name: value' lines: {first_line(error)}") from None
-    if file.is_relative_to(NOTEBOOKS) and (newer := [name for name in values if name not in known]):
-        warnings.warn(
-            f"{notebook} is older than the preset {preset}, and runs without its {', '.join(newer)}. "
-            "For the present notebook, run: ontarget init FOLDER",
-            stacklevel=2,
-        )
-        return {name: value for name, value in values.items() if name in known}
-    return values
-
-
-def _parameter_names(path: Path) -> list[str]:
-    try:
-        return list(cell.of_notebook(nbformat.read(path, 4)))
-    except (ValueError, AttributeError) as error:
-        raise InputError(f"{path} is not a notebook that can be run: {first_line(error)}") from None
+        options["env"] = os.environ | {"ONTARGET_TERMINAL": "1"}
+        await super().start_kernel(**options)
 
 
 def init(folder: Path) -> None:

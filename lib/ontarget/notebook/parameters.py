@@ -1,26 +1,33 @@
-"""Make a notebook's parameters mean what the user meant, and refuse bad ones before any work starts.
+"""Check a notebook's parameters, and convert them to the types that its parameters cell declares.
 
-The annotations in the parameters cell are the schema. Papermill passes `fr,de` and `[0.1, 0.3]` as strings, YAML turns
-`1e-2` into a string and `no` into False, and a misspelt name is only a warning; all of that is settled here.
+Papermill passes `fr,de` and `[0.1, 0.3]` as text. YAML reads `1e-2` as text, and `no` as False.
 """
 
 import ast
-import difflib
+import json
 import re
+import symtable
 import types
 import typing
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import pydantic
 import yaml
 from pydantic import AfterValidator, Field
 
 from ontarget import languages
-from ontarget.errors import InputError, check_choice
-from ontarget.notebook import cell
+from ontarget.client import check_address
+from ontarget.errors import InputError
 from ontarget.prompts import check_style
 from ontarget.verdicts.detectors import check_name
+
+FIRST_LINE = "# The parameters"  # how a parameters cell begins
+INJECTED = "# Parameters\n"  # how papermill begins the cell that it adds
+USER_PREFIX = "my_"
+FOLDER_SUFFIX = "ontarget_folder_suffix"  # the key, in an output's metadata, by which a notebook answers `ontarget run`
 
 
 def _style(value: str) -> str:
@@ -29,148 +36,168 @@ def _style(value: str) -> str:
 
 
 def _direction(value: str) -> str:
-    if len(pair := value.split("-")) != 2:
+    sides = value.split("-")
+    if len(sides) != 2:
         raise InputError("Write a direction as source-target, such as fr-en or en-zh_TW")
-    return "-".join(languages.dialect(side).replace("-", "_") for side in pair)
+    return "-".join(languages.dialect(side).replace("-", "_") for side in sides)
 
 
-def _wanted(value: str) -> str:
-    return value if value == languages.AUTO else languages.variety(value)
+def _language_or_auto(value: str) -> str:
+    if value == languages.AUTO:
+        return value
+    return languages.variety(value)
 
 
 def _typed_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: yaml.safe_load(value) if isinstance(value, str) else value for name, value in settings.items()}
 
 
-Settings = Annotated[dict[str, Any], AfterValidator(_typed_settings)]
-Direction = Annotated[str, AfterValidator(_direction)]
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0)]
 Language = Annotated[str, AfterValidator(languages.dialect)]
-LanguageOrAuto = Annotated[str, AfterValidator(_wanted)]
+LanguageOrAuto = Annotated[str, AfterValidator(_language_or_auto)]
+Direction = Annotated[str, AfterValidator(_direction)]
 Style = Annotated[str, AfterValidator(_style)]
 DetectorName = Annotated[str, AfterValidator(check_name)]
-Dtype = typing.Literal["auto", "float32", "bfloat16", "float16"]
-_INJECTED = "# Parameters\n"  # how papermill begins the cell that it adds
-_LOADING = ("device_map", "revision", "dtype", "quantization_config", "trust_remote_code")
-_DECODING = ("max_new_tokens", "num_processes", "phrases")
-_RECIPE = (
-    *("epochs", "max_steps", "batch_size", "micro_batch_size", "learning_rate", "rank", "lora_alpha", "dropout"),
-    *("max_tokens", "pip_weight", "reduction", "gradient_checkpointing"),
-)
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+Settings = Annotated[dict[str, Any], AfterValidator(_typed_settings)]
 
 
-def declared(source: str) -> dict[str, str]:
-    """The annotated names in a parameters cell, with their annotations as text."""
-    return {name: parameter.annotation for name, parameter in cell.parse(source).items() if parameter.annotation}
+@dataclass(frozen=True)
+class Parameter:
+    kind: Any
+    line: str  # the line that declares it
+    may_be_empty: bool
 
 
-def check(namespace: dict[str, Any]) -> None:
-    """Call as `check(globals())` in the cell after the parameters. It converts them in place."""
-    sources = namespace["In"][:-1]  # IPython's record of the cells run before this one
-    ran = [cell.parse(source) for source in sources if not source.startswith(_INJECTED)]
-    versions = [found for found in ran if cell.original(found)] or [found for found in ran if "output_dir" in found]
+def code_of(notebook: Path) -> tuple[str, list[str]]:
+    """Return the source of a notebook's parameters cell, and that of each of its other code cells."""
+    tagged = []
+    others = []
+    for cell in json.loads(notebook.read_bytes())["cells"]:
+        if "parameters" in cell["metadata"].get("tags", []):
+            tagged.append("".join(cell["source"]))
+        elif cell["cell_type"] == "code":
+            others.append("".join(cell["source"]))
+    return "\n".join(tagged), others
+
+
+def assigned_names(source: str) -> list[str]:
+    symbols = symtable.symtable(source, "cell", "exec").get_symbols()
+    return [symbol.get_name() for symbol in symbols if symbol.is_assigned()]
+
+
+def declared(source: str, namespace: Mapping[str, Any] | None = None) -> dict[str, Parameter]:
+    """Return the names that a cell annotates. `namespace` has any types of the user's own."""
+    statements = {}
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.AnnAssign):
+            statements[ast.unparse(statement.target)] = statement
+    annotations = {name: ast.unparse(statement.annotation) for name, statement in statements.items()}
+    cell = types.SimpleNamespace(__annotations__=annotations)
+    kinds = typing.get_type_hints(cell, globals(), dict(namespace or {}), include_extras=True)
+
+    parameters = {}
+    for name, statement in statements.items():
+        line = ast.unparse(statement)
+        may_be_empty = line.endswith(("= []", "= {}")) or type(None) in typing.get_args(kinds[name])
+        parameters[name] = Parameter(kinds[name], line, may_be_empty)
+    return parameters
+
+
+def check_cell(notebook: Path, namespace: Mapping[str, Any]) -> dict[str, Parameter]:
+    """Refuse a parameters cell whose names are not those of `notebook`. Return its parameters, and the user's own."""
+    cells_run = namespace["In"]  # IPython's record
+    versions = [source for source in cells_run if source.startswith(FIRST_LINE)]
     if not versions:
-        raise InputError("The parameters cell has not run. Run it, and then this cell.")
-    given = versions[-1]
-    ours = cell.original(given)
-    for name in given.keys() - ours.keys():
-        _refuse_misspelt(name, ours, is_declared=bool(given[name].annotation))
-    for name in cell.parse(sources[-1]).keys() - given.keys():  # a cell of changes, by papermill or by hand
-        if not sources[-1].startswith(_INJECTED):
-            _refuse_misspelt(name, given, is_declared=True)
-        elif not name.startswith("PAPERMILL_"):
-            check_choice("parameter", name, given)
-    for name in ours.keys() - given.keys():  # a line that was taken out must not live on from an earlier run
-        if name not in namespace or any(name in earlier for earlier in versions):
-            namespace[name] = eval(ours[name].default)
-    for name, parameter in given.items():
-        usual = ours.get(name, parameter)
-        if kind := parameter.annotation or usual.annotation or _type_of(parameter.default):
-            namespace[name] = convert(name, namespace[name], eval(kind, globals() | namespace))
-        is_empty = isinstance(namespace[name], list | dict) and not namespace[name]
-        if is_empty and usual.default not in ("[]", "{}") and "may be empty" not in usual.line:
+        raise InputError(f"Run the parameters cell, and then this one. Its first line must begin with {FIRST_LINE!r}.")
+    parameters = declared(code_of(notebook)[0])
+    names = assigned_names(versions[-1])
+    for name in names:
+        if name not in parameters and not name.startswith(USER_PREFIX):
+            raise InputError(
+                f"{name!r} is not a parameter of {notebook.stem}. Correct the name. If it is one of your own, "
+                f"call it {USER_PREFIX}{name}, or set it in another cell."
+            )
+    for name, parameter in parameters.items():
+        if name not in names:  # its value from an earlier run would live on
+            raise InputError(f"The parameters cell lacks {name}. Put its line back: {parameter.line}")
+    for source in cells_run:
+        if source.startswith(INJECTED):
+            for name in assigned_names(source):
+                if name not in names and not name.startswith("PAPERMILL_"):
+                    raise InputError(f"{name!r} is not a parameter of {notebook.stem}. These are: {', '.join(names)}.")
+
+    undeclared = dict.fromkeys(names, Parameter(Any, "", may_be_empty=True))
+    return undeclared | declared(versions[-1], namespace) | parameters
+
+
+def values_of(parameters: Mapping[str, Parameter], namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters' present values, converted and checked."""
+    values = {}
+    for name, parameter in parameters.items():
+        refuse_passwords(namespace[name])
+        value = convert(name, namespace[name], parameter.kind)
+        if isinstance(value, list | dict) and not value and not parameter.may_be_empty:
             raise InputError(f"The parameter {name} is empty. Give it at least one value.")
-    if ours and (own := [name for name in given if name not in ours]):
-        print(f"Parameters of your own, which only your own cells read: {', '.join(own)}")
-    if {"tune", "alpha", "alphas"} <= ours.keys():
-        _say_idle_weights(namespace, ours)
+        values[name] = value
+    return values
 
 
-def _say_idle_weights(namespace: Mapping[str, Any], ours: Mapping[str, cell.Parameter]) -> None:
-    """A sweep reads either its grids or its fixed weights. A change to the others would go unnoticed."""
-    tune = namespace["tune"]
-    for name in ("alpha", "gamma", "translation_alpha") if tune else ("alphas", "gammas"):
-        if name in ours and namespace[name] != ast.literal_eval(ours[name].default):
-            print(f"The parameter {name} is not used, since tune is {tune}. To use it, set tune to {not tune}.")
-
-
-def _refuse_misspelt(name: str, known: Iterable[str], *, is_declared: bool) -> None:
-    """`my_model` and `alphas2` are meant to be new. So, more likely, is a name with an annotation."""
-    if name.startswith(("my_", "_")) or re.search(r"\d$", name):
-        return
-    if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87 if is_declared else 0.8):
-        raise InputError(
-            f"Unknown parameter {name!r}. Did you mean {close[0]!r}? If it is one of your own, call it my_{name}."
-        )
-
-
-def _type_of(default: str) -> str | None:
-    """A user's own `limit = 3` takes papermill's "5" as a number. Any other kind of value is left as it is."""
-    try:
-        value = ast.literal_eval(default)
-    except (ValueError, TypeError):
-        return None
-    return {bool: "bool", int: "int | float", float: "float"}.get(type(value))
-
-
-def loading(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a notebook's parameters that say how `ot.load` is to hold a model."""
-    return {name: namespace[name] for name in _LOADING if name in namespace}
-
-
-def decoding(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that every call of `ot.generate` takes."""
-    return {name: namespace[name] for name in _DECODING if name in namespace}
-
-
-def recipe(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that `ot.Recipe` takes, but for the seed."""
-    return {name: namespace[name] for name in _RECIPE}
+def refuse_passwords(*values: Any) -> None:
+    """Refuse an address with a password, also inside a list or a text, since a saved notebook would show it."""
+    for text in map(str, values):
+        for address in [text, *re.findall(r"https?://[^\s/]*@", text, re.IGNORECASE)]:
+            check_address(address)
 
 
 def convert(name: str, value: Any, kind: Any) -> Any:
+    """Return a parameter's value as its type."""
+    if kind is Any:
+        return value
     try:
-        return pydantic.TypeAdapter(kind).validate_python(_as_meant(value, kind))
+        return pydantic.TypeAdapter(kind).validate_python(_reshaped(value, kind))
     except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        if problem["type"] == "literal_error":
-            choices = ast.literal_eval(f"[{problem['ctx']['expected'].replace(' or ', ', ')}]")
-            check_choice(f"value of {name}:", problem["input"], choices)
-        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InputError(f"The parameter {name} cannot be {value!r}. {reason}.") from None
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ").rstrip(".")
     except yaml.YAMLError:
-        raise InputError(
-            f"The parameter {name} cannot be {value!r}. Write a list as a,b and a mapping as {{a: b}}."
-        ) from None
+        reason = "Write a list as a,b and a mapping as {a: b}"
+    raise InputError(f"The parameter {name} cannot be {value!r}. {reason}.")
 
 
-def _as_meant(value: Any, kind: Any) -> Any:
-    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+def _reshaped(value: Any, kind: Any) -> Any:
+    """Undo what the command line and YAML do to a value, so that pydantic can read it."""
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
-        nothing = value is None or (isinstance(value, str) and value.strip().lower() in ("", "none", "null"))
-        return None if nothing else _as_meant(value, inner[0])
+        if str(value).strip().lower() in ("", "none", "null"):
+            return None
+        return _reshaped(value, arguments[0])
     if origin is Annotated:
-        return _as_meant(value, inner[0])
-    if origin in (list, dict) and isinstance(value, str) and value.lstrip().startswith("{" if origin is dict else "["):
-        value = yaml.load(value, yaml.BaseLoader)  # every scalar stays a string
+        return _reshaped(value, arguments[0])
     if origin is list:
+        return [_reshaped(item, arguments[0]) for item in _as_list(value)]
+    if origin is dict:
         if isinstance(value, str):
-            value = [value] if "{" in value else [item.strip() for item in value.split(",") if item.strip()]
-        return [_as_meant(item, inner[0]) for item in (value if isinstance(value, list | tuple) else [value])]
-    if origin is dict and isinstance(value, Mapping):
-        return {str(key): _as_meant(item, inner[1]) for key, item in value.items()}
-    if (kind is str or origin is typing.Literal) and value is not None and not isinstance(value, list | dict):
-        return "no" if value is False else str(value)  # YAML's reading of Norwegian
-    return str(value) if isinstance(value, bool) and kind is not bool else value
+            value = yaml.load(value, yaml.BaseLoader)  # every scalar stays text
+        if isinstance(value, Mapping):
+            return {str(key): _reshaped(item, arguments[1]) for key, item in value.items()}
+    if value is None or isinstance(value, list | dict):
+        return value
+    if kind is str and value is False:
+        return "no"  # YAML's reading of Norwegian
+    if kind is str or (isinstance(value, bool) and kind is not bool):
+        return str(value)  # pydantic would take True for the number 1
+    return value
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    if not isinstance(value, str):
+        return [value]
+    if value.lstrip().startswith("["):
+        return yaml.load(value, yaml.BaseLoader)
+    if "{" in value:  # a prompt template, whose commas are its own
+        return [value]
+    return [item.strip() for item in value.split(",") if item.strip()]

@@ -1,75 +1,266 @@
-"""Where a notebook writes, and how it shows what it saves."""
+"""One run of a notebook: its parameters, and the folders that it writes.
 
+Answers are cached in `runs/NAME`, which all runs of a notebook share. Results are saved together by the last cell, and
+a card in each of their folders says which run made them. A folder that holds another run's results is left alone: this
+run takes `NAME_2`, or `NAME_3`.
+"""
+
+import glob
+import itertools
+import json
 import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import filelock
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 
 from ontarget import launcher
 from ontarget.data.writing import write
-from ontarget.notebook import findings, write_up
+from ontarget.errors import InputError, check_choice
+from ontarget.notebook import parameters, write_up
+from ontarget.notebook.scorer import Scorer
 from ontarget.report import labels, views
 from ontarget.report.tables import Table
-from ontarget.storage import writing_to
+from ontarget.storage import DATA, NOTEBOOKS, replacing, write_json, writing_to
+from ontarget.values import digest
 
-SCORED = "scored.jsonl"
+EXAMPLE_ANSWERS = DATA / "examples" / "answers.jsonl"
+CARD = "notebook.json"
+TRAINING_CARD = "training.json"
 _EXAMPLE = "Built-in example"
+_LOADING = ("device_map", "revision", "dtype", "quantization_config", "trust_remote_code")
+_DECODING = ("max_new_tokens", "num_processes", "phrases")
+_MACHINE = (  # a run with other values of these is the same run
+    *("output_dir", "data_dir", "num_processes", "device_map", "trust_remote_code", "judge_timeout"),
+    *("micro_batch_size", "gradient_checkpointing"),
+)
 
 
 class Workspace:
-    """`runs/NAME` and `figures/NAME` under the current folder, or `runs` and `figures` under `output_dir`."""
+    """Make one as `work = Workspace(NAME, globals())`, after the parameters cell. It converts them in place."""
 
-    def __init__(self, name: str, output_dir: str | None) -> None:
-        self.name, self.is_example = name, False
-        self.runs, self.figures = (
-            Path(output_dir, kind).expanduser() if output_dir else Path(kind, name) for kind in ("runs", "figures")
-        )
-        for folder in (self.runs, self.figures):
-            with writing_to(folder):
-                folder.mkdir(parents=True, exist_ok=True)
-        self._is_first = not launcher.rank()  # under a launcher, the first process saves
-        self._live: dict[int | None, Any] = {}
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        check_choice("notebook", name, sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
+        self.name = name
+        self.is_example = False
+        self._namespace = namespace
+        self._parameters = parameters.check_cell(NOTEBOOKS / f"{name}.ipynb", namespace)
+        self._values = parameters.values_of(self._parameters, namespace)
+        self._exhibits: dict[str, Any] = {}
+        self._redrawn: dict[int | None, Any] = {}
+        self._is_first = launcher.rank() == 0  # under a launcher, the first process shows and saves
+
+        namespace.update(parameters.values_of(self._parameters, namespace))  # a copy, which a cell may edit
+        self._forget_other_run()
+        with writing_to(self.runs):
+            self.runs.mkdir(parents=True, exist_ok=True)
+        if "dtype" in self._values:  # this notebook loads models
+            from transformers.utils.logging import disable_progress_bar
+
+            disable_progress_bar()  # its bars and the hub's are widgets, which a saved notebook cannot show
         if self._is_first:
-            print(f"Answers go to {self.runs.absolute()}\nTables and figures go to {self.figures.absolute()}")
+            print(f"Answers go to {self.runs.absolute()}")
 
-    def keep(self, name: str, exhibit: Any, title: str | None = None) -> None:
-        """Save a table or chart under `figures`, and show it under its title. That is also a table's caption."""
+    def _forget_other_run(self) -> None:
+        """Delete the variables that the cells made under other parameters, so that no later cell can use them."""
+        earlier = self._namespace.get("work")
+        if not isinstance(earlier, Workspace) or not earlier._changes(self._values):
+            return
+        _, cells = parameters.code_of(NOTEBOOKS / f"{self.name}.ipynb")
+        for source in cells:
+            for name in parameters.assigned_names(source):
+                self._namespace.pop(name, None)
+        print("The parameters have changed, so run every cell from here on.")
+
+    def _changes(self, values: Mapping[str, Any]) -> list[str]:
+        return [name for name in values if digest(values[name]) != digest(self._values.get(name))]
+
+    def check_parameters(self) -> None:
+        """Stop the cell if a parameter has changed since set-up. All that computes or saves calls this."""
+        changes = self._changes(parameters.values_of(self._parameters, self._namespace))
+        if changes:
+            raise InputError(
+                f"The parameter {changes[0]} has changed since the set-up cell ran. "
+                "Run all cells again. Only what has changed is computed."
+            )
+
+    def _folder(self, kind: str) -> Path:
+        if self._values["output_dir"]:
+            return Path(self._values["output_dir"], kind).expanduser()
+        return Path(kind, self.name)
+
+    def _among(self, names: Iterable[str]) -> dict[str, Any]:
+        self.check_parameters()
+        return {name: self._values[name] for name in names if name in self._values}
+
+    @property
+    def runs(self) -> Path:
+        """The folder of the caches and adapters."""
+        self.check_parameters()
+        return self._folder("runs")
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        """The parameters that `ot.load` takes."""
+        return self._among(_LOADING)
+
+    def decoding(self, cache: str) -> dict[str, Any]:
+        """Return the parameters that `ot.generate` takes, with the run folder named `cache`."""
+        return self._among(_DECODING) | {"run_dir": self.runs / cache}
+
+    def scorer(self, metrics: Iterable[str], languages: Iterable[str]) -> Scorer:
+        settings = self._among(["detector", "data_dir", "judge_model", "judge_timeout"])
+        return Scorer(metrics, languages=languages, cache_dir=self.runs / "judge", **settings)
+
+    def training_folder(self, settings: Mapping[str, Any]) -> Path:
+        """Return the folder for the adapters that `settings` train: `runs`, or else `runs/training_2` and so on."""
+
+        def claim() -> Path:
+            key = digest({name: value for name, value in settings.items() if name not in _MACHINE})
+            folder = self.runs
+            for number in itertools.count(2):
+                has_adapters = any(folder.glob("*/ontarget.json"))
+                if not has_adapters or _read_card(folder / TRAINING_CARD).get("key", key) == key:
+                    break
+                folder = self.runs / f"training_{number}"
+            with writing_to(folder):
+                folder.mkdir(exist_ok=True)
+                write_json(folder / TRAINING_CARD, {"key": key})
+            print(f"The adapters go to {folder.absolute()}")
+            return folder
+
+        return launcher.Team().from_first(claim)
+
+    def nearby(self, pattern: str) -> list[Path]:
+        """Return what matches `pattern` in the folders that notebooks write here, with or without an `output_dir`."""
+        folders = ["runs/*", "*/runs", "*/runs_*"]
+        if self._values["output_dir"]:
+            beside = glob.escape(str(self.runs))
+            folders += [beside, f"{beside}_*"]
+        paths: dict[Path, Path] = {}
+        for folder in folders:
+            for match in sorted(glob.glob(f"{folder}/{pattern}")):
+                paths.setdefault(Path(match).resolve(), Path(match))
+        return list(paths.values())
+
+    def keep(self, name: str, exhibit: Any, title: str) -> None:
+        """Show a table or a chart under its title, and keep it for `save`. The title is a table's caption too."""
+        self.check_parameters()
         if not self._is_first:
             return
-        title = title or getattr(exhibit, "caption", None) or name.replace("_", " ").capitalize()
-        title = f"{_EXAMPLE}: {title}" if self.is_example else title
-        if is_table := isinstance(exhibit, Table):
+        if self.is_example:
+            title = f"{_EXAMPLE}: {title}"
+        if isinstance(exhibit, Table):
             label = "".join(c if c.isascii() and c.isalnum() else "-" for c in f"{self.name}-{name}")
             exhibit = replace(exhibit, caption=title, label=exhibit.label or f"tab:{label}")
+            formats = ".tex, .md and .csv"
+            if os.environ.get("ONTARGET_TERMINAL"):
+                print(f"\n{exhibit}\n")
         else:
             display(views.View(labels.heading(title)))
+            formats = ".pdf, .png and .csv"
             if self.is_example:
                 exhibit.figure.suptitle(_EXAMPLE, fontsize=7)
-        display(exhibit.save(self.figures / name))
-        display(views.note(f"Saved as {self.figures / name}{'.tex, .md' if is_table else '.pdf, .png'} and .csv"))
-        if os.environ.get("ONTARGET_TERMINAL") and is_table:
-            print(f"\n{self.figures / name}\n{exhibit}\n")
-
-    def store(self, scored: pd.DataFrame) -> None:
-        """Save the scored answers where `paper_tables` looks for them."""
-        if self._is_first:
-            print(f"Saved {len(scored)} scored answers as {write(scored, self.runs / SCORED)}")
-
-    def describe(self, *sentences: str) -> None:
-        """Save and print the methods paragraph, with its references."""
-        if self._is_first:
-            said = [f"{_EXAMPLE}.", *sentences] if self.is_example else sentences
-            findings.say(write_up.save(said, self.figures / "methods"))
-            display(views.note(f"Saved as {self.figures / 'methods'}.tex and .md, with its references in methods.bib"))
+        self._exhibits[name] = exhibit
+        display(exhibit)
+        display(views.note(f"The last cell saves this as {name}{formats}."))
 
     def redraw(self, exhibit: Any) -> None:
         """Show something in place of what this last showed in the running cell."""
         cell = getattr(get_ipython(), "execution_count", None)
-        if self._live.get(cell):
-            self._live[cell].update(exhibit)
+        if self._redrawn.get(cell):
+            self._redrawn[cell].update(exhibit)
         else:
-            self._live = {cell: display(exhibit, display_id=True)}
+            self._redrawn = {cell: display(exhibit, display_id=True)}
+
+    def save(
+        self,
+        sentences: Iterable[str],
+        *,
+        scored: pd.DataFrame | None = None,
+        understanding: pd.DataFrame | None = None,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        about: Any = None,
+    ) -> None:
+        """Save the run's results: what was kept, the methods paragraph from `sentences`, and the frames given.
+
+        They replace those of a run with the same parameters, the same `scored` answers and the same `about`.
+        `tables` are saved as CSV files beside the figures.
+        """
+        values = self._among(name for name in self._values if name not in _MACHINE)
+        if not self._is_first:
+            return
+        if self.is_example:
+            sentences = [f"{_EXAMPLE}.", *sentences]
+        paragraph = write_up.paragraph(sentences)
+        answers = None
+        if scored is not None:
+            answers = scored.filter(["method", "language", "prompt", "source_text", "answer"])
+        card = {"notebook": self.name, "key": digest([self.name, values, answers, about]), "example": self.is_example}
+
+        with writing_to(self.runs), filelock.FileLock(self.runs / ".results.lock"):
+            figures = _folder_for(self._folder("figures"), card, _holds_anything)
+            self._save_figures(figures, card, paragraph, tables or {})
+            results = _folder_for(self.runs, card, _holds_results)
+            results.mkdir(exist_ok=True)
+            write_json(results / CARD, card | {"figures": str(figures), "parameters": values})
+            for name, frame in (("understanding.jsonl", understanding), ("scored.jsonl", scored)):
+                if frame is None:
+                    (results / name).unlink(missing_ok=True)
+                else:
+                    print(f"Saved {len(frame)} rows as {write(frame, results / name).absolute()}")
+        print(f"Saved the tables and figures in {figures.absolute()}\n")
+        write_up.say(paragraph)
+        note = views.note("This paragraph is saved there as methods.tex and .md, with its references in methods.bib.")
+        display(note, metadata={parameters.FOLDER_SUFFIX: results.name.removeprefix(self.runs.name)})
+
+    def _save_figures(self, folder: Path, card: dict, paragraph: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Replace the folder whole. Files that the user has put there stay."""
+        written_before = [CARD, *_read_card(folder / CARD).get("files", [])]
+        with replacing(folder) as partial:
+            partial.mkdir()
+            for name, exhibit in self._exhibits.items():
+                exhibit.save(partial / name)
+            for name, frame in tables.items():
+                write(frame, partial / f"{name}.csv")
+            write_up.save(paragraph, partial / "methods")
+            write_json(partial / CARD, card | {"files": sorted(os.listdir(partial))})
+            for path in folder.glob("*"):
+                if path.name in written_before:
+                    continue
+                if path.is_dir():
+                    shutil.copytree(path, partial / path.name, symlinks=True)
+                else:
+                    shutil.copy2(path, partial / path.name, follow_symlinks=False)
+
+
+def _read_card(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _holds_anything(folder: Path) -> bool:
+    return any(folder.glob("*"))
+
+
+def _holds_results(folder: Path) -> bool:
+    return any(any(folder.glob(name)) for name in (CARD, "scored.jsonl", "understanding.jsonl", "*.out.ipynb"))
+
+
+def _folder_for(first: Path, card: Mapping[str, Any], is_taken: Callable[[Path], bool]) -> Path:
+    """Return the first of `first`, `first_2` and so on that is free, is this run's, or holds only an example."""
+    folder = first
+    for number in itertools.count(2):
+        earlier = _read_card(folder / CARD)
+        if not is_taken(folder) or earlier.get("key") == card["key"] or earlier.get("example"):
+            break
+        folder = first.with_name(f"{first.name}_{number}")
+    return folder

@@ -1,22 +1,29 @@
-"""A run's methods paragraph, with BibTeX for what it used. A citation is written `[@key]`, as in pandoc."""
+"""Put a run in words: its findings, and its methods paragraph.
+
+A notebook's prose quotes no result, since its parameters change them. A citation is written `[@key]`, as in pandoc.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ontarget.columns import AVERAGE, OVERALL, is_answered
 from ontarget.data.datasets import LOADERS
-from ontarget.notebook.findings import listed
+from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
-from ontarget.scoring.metrics import METRICS
+from ontarget.report.tables import Table, table
+from ontarget.scoring.metrics import METRICS, sign
 from ontarget.scoring.summary import is_selected
-from ontarget.storage import DATA, replacing_all
+from ontarget.storage import DATA
 
-_DATA = {  # by the first word of a data set's name
-    **dict.fromkeys(("flores", "flores101"), "FLORES-101 [@goyal2022flores]"),
+_DATA_SETS = {  # by the first word of a data set's name
+    "flores": "FLORES-101 [@goyal2022flores]",
+    "flores101": "FLORES-101 [@goyal2022flores]",
     "flores200": "FLORES-200 [@nllb2022]",
     "vicuna": "the Vicuna questions [@zheng2023judging] and their translations [@multilingualsift]",
     "xquad": "XQuAD [@artetxe2019xquad]",
@@ -25,128 +32,228 @@ _DATA = {  # by the first word of a data set's name
     "alpaca": "Alpaca [@taori2023alpaca]",
     "m": "Okapi's multiple-choice tests [@lai2023okapi]",
 }
-_METHODS = {  # by a word of a family's name
-    **dict.fromkeys(("PED", "PIP"), "zhang2024respond"),
-    **dict.fromkeys(("Anti-LM", "PMI"), "sia2023antilm"),
-    **dict.fromkeys(("Script boost", "Adaptive boost"), "ukarapol2026boosting"),
-    "LCD": "sennrich2023contrastive",
-    "LiBS": "yang2024libs",
-    "Steering": "sterz2025recover",
-}
-_METRICS = {
-    **dict.fromkeys(("bleu", "bleu_lc"), "post2018sacrebleu"),
-    **dict.fromkeys(("lpr", "wpr"), "marchisio2024confusion"),
+_METRIC_PAPERS = {
+    "bleu": "post2018sacrebleu",
+    "bleu_lc": "post2018sacrebleu",
     "spbleu": "goyal2022flores",
     "chrf": "popovic2015chrf",
     "comet": "rei2022comet",
     "lcr": "zhang2024respond",
+    "lpr": "marchisio2024confusion",
+    "wpr": "marchisio2024confusion",
 }
-_SEARCH: dict[str, Callable[[float], str]] = {
-    "num_beams": "{:g} beams".format,
-    "temperature": "temperature {:g}".format,
-    "top_p": "top-p {:g}".format,
-    "max_new_tokens": "at most {:g} new tokens".format,
+_SEARCH = {
+    "num_beams": "{:g} beams",
+    "temperature": "temperature {:g}",
+    "top_p": "top-p {:g}",
+    "max_new_tokens": "at most {:g} new tokens",
 }
-_ENTRIES = {
-    found[1]: found[0]
-    for found in re.finditer(r"^@\w+\{(\w+),.*?^\}", (DATA / "references.bib").read_text("utf-8"), re.M | re.S)
-}
-_CITATION = re.compile(rf" \[@({'|'.join(_ENTRIES)})\]")
+
+
+def say(text: str) -> None:
+    """Print text in short lines. A notebook would break a long one in the middle of a word."""
+    for line in text.splitlines():
+        print(textwrap.fill(line, 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
+
+
+def listed(items: Iterable[Any]) -> str:
+    """Return "a, b and c"."""
+    texts = [str(item) for item in items]
+    if len(texts) < 2:
+        return "".join(texts) or "none"
+    return f"{', '.join(texts[:-1])} and {texts[-1]}"
+
+
+def title(metric: str) -> str:
+    """Return a metric's or a probe's name, for a sentence."""
+    if metric in METRICS:
+        return METRICS[metric].title
+    return labels.title(metric)
+
+
+def figure(metric: str, value: float) -> str:
+    if metric not in METRICS:
+        return f"{value:.2f}"
+    if METRICS[metric].rate:
+        return f"{value:.0%}"
+    return f"{value:.1f}"
+
+
+def papers_table(summary: pd.DataFrame) -> Table:
+    """Return a table that leads with the papers' mean over languages, if there is one."""
+    if (summary["language"] == AVERAGE).any():
+        return table(summary, order=[AVERAGE])
+    return table(summary)
+
+
+def against_baseline(summary: pd.DataFrame, metric: str, rival: str = "method", language: str = OVERALL) -> str:
+    """Return which rivals beat the baseline and which lose to it, by the test behind a table's stars.
+
+    A summary by language is read at its row `language`, if it has that. There is a line for each other condition.
+    """
+    rows = summary[(summary["metric"] == metric) & summary["value"].notna()].reset_index(drop=True)
+    if rows.empty:
+        return f"{title(metric)} could not be measured."
+    heading = title(metric)
+    if "language" in rows and (rows["language"] == language).any():
+        rows = rows[rows["language"] == language].drop(columns="language")
+        heading += ", mean over languages" if language == AVERAGE else ", over all answers"
+    elif "language" in rows:
+        rows = rows[~rows["language"].isin([OVERALL, AVERAGE])]
+
+    conditions = [key for key in labels.keys(rows, without=[rival]) if rows[key].nunique(dropna=False) > 1]
+    rows = rows.assign(name=labels.row_labels(rows, [rival]), condition=labels.row_labels(rows, conditions))
+    lines = []
+    for condition, group in rows.groupby("condition", sort=False):
+        opening = f"{heading} ({condition})" if condition else heading
+        lines.append(f"{opening}: {_ranking(group, metric, rival)}")
+    return "\n".join(lines)
+
+
+def _ranking(rows: pd.DataFrame, metric: str, rival: str) -> str:
+    def with_values(group: pd.DataFrame) -> str:
+        return listed(f"{name} at {figure(metric, value)}" for name, value in zip(group["name"], group["value"]))
+
+    rows = rows.sort_values("value", ascending=sign(metric) < 0, kind="stable")
+    is_baseline = rows[rival] == rows["baseline"]
+    if not is_baseline.any():
+        return f"{with_values(rows)}."
+    baseline = rows[is_baseline].iloc[0]
+    rivals = rows[~is_baseline]
+    is_tested = rivals["p_holm"].notna() & ~rivals["partly_paired"]
+    is_sure = is_tested & (rivals["p_holm"] < 0.05)
+    is_ahead = sign(metric) * (rivals["value"] - baseline["value"]) > 0
+    outcomes = {
+        "Better": is_sure & is_ahead,
+        "Worse": is_sure & ~is_ahead,
+        "Too close to tell": is_tested & ~is_sure,
+        "Not tested": ~is_tested,
+    }
+    sentences = [f"{with_values(rows[is_baseline])} (n = {baseline['n']})."]
+    for outcome, has_it in outcomes.items():
+        if has_it.any():
+            sentences.append(f"{outcome}: {with_values(rivals[has_it])}.")
+    return " ".join(sentences)
+
+
+def unanswered(scored: pd.DataFrame) -> str:
+    """Return a sentence on the requests that a server did not answer, or "" if there are none."""
+    count = (~is_answered(scored)).sum()
+    if not count:
+        return ""
+    return f"The server gave no answer to {count} of {len(scored)} requests, which count in no rate."
+
+
+def errors(scored: pd.DataFrame) -> str:
+    """Return how many answers failed, how, and in which language most."""
+    answers = scored[is_answered(scored)]
+    is_ok = answers["verdict"] == "ok"
+    failed = answers[~is_ok]
+    sentences = [f"{is_ok.sum()} of {len(answers)} answers are on target."]
+    if len(failed):
+        counts = failed["verdict"].str.replace("_", " ").value_counts()
+        sentences.append(f"The others: {listed(f'{count} {verdict}' for verdict, count in counts.items())}.")
+    passed = is_ok.groupby(answers["language"]).agg(["mean", "sum", "size"])
+    if passed["mean"].nunique() > 1:
+        worst = passed[passed["mean"] == passed["mean"].min()]
+        sentences.append(f"Lowest is {listed(f'{tag} ({ok} of {n})' for tag, _, ok, n in worst.itertuples())}.")
+    wrong = failed.loc[failed["verdict"] == "wrong_language", "detected"].value_counts()
+    if len(wrong):
+        sentences.append(f"The commonest wrong language is {wrong.index[0]} ({wrong.iloc[0]}).")
+    return " ".join([*sentences, unanswered(scored)]).strip()
 
 
 def source(data: str) -> str:
-    """A data parameter in words."""
+    """Return a data parameter in words."""
     if data not in LOADERS:
         return f"the file {Path(data).name}"
-    known = _DATA.get(data.split("_")[0], f"ontarget's model-written {data}")
-    return f"{known} ({data})" if "_" in data else known
+    if data in MODEL_WRITTEN:
+        return f"ontarget's model-written {data}"
+    if "_" in data:
+        return f"{_DATA_SETS[data.split('_')[0]]} ({data})"
+    return _DATA_SETS[data]
 
 
 def weights(models: Iterable[Any]) -> str:
-    """What `ot.load` or `ot.endpoint` gave."""
-    said = []
-    for model in models:
-        if not hasattr(model, "weights"):
-            said.append(f"{model.name} (on a server)")
-            continue
-        revision = model.weights.revision
-        details = [str(model.weights.dtype).removeprefix("torch."), *([f"revision {revision[:7]}"] if revision else [])]
-        details += ["quantised"] if model.weights.loading.quantization_config else []
-        said.append(f"{_name(model.name)} ({', '.join(details)})")
-    return f"We ran {listed(said)}."
+    """Return a sentence on what `ot.load` or `ot.endpoint` gave."""
+    models = list(models)
+    names = labels.short_names([model.name for model in models])
+    return f"We ran {listed(f'{names[model.name]} ({_details(model)})' for model in models)}."
 
 
-def _name(model: str) -> str:
-    """A paper has no use for a folder's place on this machine."""
-    return Path(model).name if Path(model).is_absolute() else model
+def _details(model: Any) -> str:
+    if not hasattr(model, "weights"):
+        return "on a server"
+    details = [str(model.weights.dtype).removeprefix("torch.")]
+    if model.weights.revision:
+        details.append(f"revision {model.weights.revision[:7]}")
+    if model.weights.loading.quantization_config:
+        details.append("quantised")
+    return ", ".join(details)
 
 
-def training(data: str, steps: int, recipes: Sequence[Any]) -> str:
-    """The recipes differ only in their seed."""
-    one = recipes[0]
-    return (
-        f"We tuned it with LoRA [@hu2022lora] (rank {one.rank}, alpha {one.lora_alpha:g}, dropout {one.dropout:g}) on "
-        f"{source(data)}, for {steps} steps of {one.batch_size} rows of at most {one.max_tokens} tokens, at a learning "
-        f"rate of {one.learning_rate:g}. PIP had the weight {one.pip_weight:g} and the reduction {one.reduction}. "
-        f"Training seeds: {listed(recipe.seed for recipe in recipes)}."
-    )
+def compared(methods: Iterable[Any]) -> str:
+    """Return a sentence that names the methods. Each paper is cited at its first method."""
+    names = []
+    cited: set[str] = set()
+    for name, citations in {method.title: method.citations for method in methods}.items():
+        names.append(name + "".join(f" [@{key}]" for key in citations if key not in cited))
+        cited.update(citations)
+    return f"We compared {'; '.join(names)}."
 
 
-def decoding(scored: pd.DataFrame) -> str:
-    """The methods and the search, as far as the answers name them."""
-    said = []
-    if "method" in scored:
-        methods = labels.row_labels(scored, ["method"]).unique()
-        said.append(f"We compared {'; '.join(_cited(methods))}.")
-    single = "sampling" if "temperature" in scored else "greedy search"
-    settings = [
-        " or ".join(form(value) for value in scored[column].dropna().unique())
-        for column, form in _SEARCH.items()
-        if column in scored and scored[column].notna().any()
-    ]
-    if settings:
-        said.append(re.sub(r"\b1 beams", single, f"Decoding used {listed(settings)}."))
-    return " ".join(said)
-
-
-def _cited(methods: Iterable[str]) -> Iterable[str]:
-    """Each paper is cited at its first method."""
-    seen: set[str] = set()
-    for name in methods:
-        keys = sorted({key for word, key in _METHODS.items() if re.search(rf"\b{word}\b", name)} - seen)
-        seen.update(keys)
-        yield name + "".join(f" [@{key}]" for key in keys)
+def decoding(answers: pd.DataFrame) -> str:
+    """Return a sentence on the search that made the answers."""
+    settings = []
+    for column in answers.filter(_SEARCH).dropna(axis=1, how="all"):
+        settings.append(" or ".join(_SEARCH[column].format(value) for value in answers[column].dropna().unique()))
+    one_beam = "sampling" if "temperature" in answers else "greedy search"
+    return re.sub(r"\b1 beams", one_beam, f"Decoding used {listed(settings)}.")
 
 
 def scoring(scored: pd.DataFrame, summary: pd.DataFrame) -> str:
-    metrics = [METRICS[m].title + (f" [@{_METRICS[m]}]" if m in _METRICS else "") for m in summary["metric"].unique()]
-    said = [f"We scored {len(scored)} answers in {listed(scored['language'].unique())}, for: {'; '.join(metrics)}."]
-    said.append(
+    """Return sentences on the metrics, the intervals and the tests."""
+    metrics = []
+    for metric in summary["metric"].unique():
+        citation = f" [@{_METRIC_PAPERS[metric]}]" if metric in _METRIC_PAPERS else ""
+        metrics.append(title(metric) + citation)
+    languages = listed(scored["language"].unique())
+    sentences = [
+        f"We scored {is_answered(scored).sum()} answers in {languages}, for: {'; '.join(metrics)}.",
+        unanswered(scored),
         "Intervals are 95%, with the question as the unit: Clopper-Pearson at an effective sample size for rates, "
-        "and a bootstrap for the rest."
-    )
+        "and a bootstrap for the rest.",
+    ]
     if summary["p"].notna().any():
-        said.append("Tests are paired, two-sided randomisation tests over questions.")
+        sentences.append("Tests are paired, two-sided randomisation tests over questions, with Holm's correction.")
     if is_selected(scored).any():
-        said.append("Methods marked † select their answers by a language detector.")
-    if signed := labels.signatures(summary):
-        said.append(f"Signatures: {'; '.join(signed)}.")
-    return " ".join(said)
+        sentences.append("Methods marked † select their answers by a language detector.")
+    signatures = labels.signatures(summary)
+    if signatures:
+        sentences.append(f"Signatures: {'; '.join(signatures)}.")
+    return " ".join(filter(None, sentences))
 
 
-def save(sentences: Sequence[str], stem: Path) -> str:
-    """Write `stem.md`, `stem.tex` and `stem.bib`, and return the paragraph."""
-    text = " ".join([*filter(None, sentences), f"All of it was done with ontarget {version('ontarget')}."])
-    pieces = _CITATION.split(text)  # text, key, text, ...
+def paragraph(sentences: Iterable[str]) -> str:
+    return " ".join([*filter(None, sentences), f"All of it was done with ontarget {version('ontarget')}."])
 
-    def written(escape: Callable[[str], str], citation: str) -> str:
-        parts = [escape(pieces[0])]
-        for key, after in zip(pieces[1::2], pieces[2::2]):
-            parts += [citation.format(key), " " if after.startswith(" ") else "", escape(after)]
-        return "".join(parts) + "\n"
 
-    with replacing_all(stem, ".md", ".tex", ".bib") as (markdown, tex, bib):
-        markdown.write_text(written(labels.markdown, " [@{}]"), "utf-8")
-        tex.write_text(written(labels.breakable_latex, "~\\cite{{{}}}"), "utf-8")
-        bib.write_text("".join(f"{_ENTRIES[key]}\n\n" for key in dict.fromkeys(pieces[1::2])), "utf-8")
-    return text
+def save(text: str, stem: Path) -> None:
+    """Write a paragraph as `stem.md` and `stem.tex`, and what it cites as `stem.bib`."""
+    references = (DATA / "references.bib").read_text("utf-8")
+    entries = {match[1]: match[0] for match in re.finditer(r"^@\w+\{(\w+),.*?^\}", references, re.M | re.S)}
+    pieces = re.split(rf" \[@({'|'.join(entries)})\]", text)  # text, key, text, key, text
+    keys = pieces[1::2]
+
+    def marked_up(escape: Callable[[str], str], citation: str) -> str:
+        result = escape(pieces[0])
+        for key, after in zip(keys, pieces[2::2]):
+            result += citation.format(key)
+            if after.startswith(" "):  # which `escape` strips
+                result += " "
+            result += escape(after)
+        return result + "\n"
+
+    stem.with_suffix(".md").write_text(marked_up(labels.markdown, " [@{}]"), "utf-8")
+    stem.with_suffix(".tex").write_text(marked_up(labels.breakable_latex, "~\\cite{{{}}}"), "utf-8")
+    stem.with_suffix(".bib").write_text("".join(f"{entries[key]}\n\n" for key in dict.fromkeys(keys)), "utf-8")
