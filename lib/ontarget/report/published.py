@@ -33,8 +33,3 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
     conditions = ["table", "task", "num_beams", "source_language"]
     varying = [column for column in conditions if rows[column].nunique(dropna=False) > 1]
     return rows[["model", *varying, "method", "language", *FIGURES, *TITLES, "notes"]].reset_index(drop=True)
-
-
-def arm_name(arm: str) -> str:
-    """Return a training arm's name in the paper's tables."""
-    return "Vanilla" if arm == "vanilla" else arm.upper().replace("_", " ").replace("E-", "e-")
