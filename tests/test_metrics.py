@@ -127,6 +127,11 @@ def test_a_signature_holds_no_home_folder(path, printed):
     assert [signature.partition(":")[2] for signature in signatures] == [printed] * 3
 
 
+def test_an_answer_whose_ending_is_unknown_does_not_count_as_complete():
+    rows = pd.DataFrame({"finish": ["length", "stop", None], "language": "fr"})
+    assert ot.summarize(rows, metrics="cut_off")[["value", "n"]].to_numpy().tolist() == [[0.5, 2]]
+
+
 def test_one_line_adds_a_metric(monkeypatch):
     metric = mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?"))
     monkeypatch.setitem(METRICS, "question_mark", metric)

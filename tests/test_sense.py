@@ -81,12 +81,12 @@ def test_a_bare_name_has_no_language_but_a_bare_phrase_has():
     assert set(scored["verdict"][1:]) == {"wrong_language"} and useful(scored).tolist() == [1, 1, 0, 0]
 
 
-def test_a_files_gold_is_still_its_reference(tmp_path):
+def test_a_files_gold_is_a_reference_only_for_a_translation(tmp_path):
     (tmp_path / "qa.csv").write_text("prompt,Gold,answer,language\nOù ?,Paris,À Paris,fr\n", "utf-8")
     (tmp_path / "mt.csv").write_text("src,gold,answer,language\nYes,Oui,Oui,fr\n", "utf-8")
     asked, translated = ot.read_answers(tmp_path / "qa.csv"), ot.read_answers(tmp_path / "mt.csv")
-    assert (asked["gold"][0], asked["reference"][0], translated["reference"][0]) == ("Paris", "Paris", "Oui")
-    assert "gold" not in translated
+    assert (asked["gold"][0], translated["reference"][0]) == ("Paris", "Oui")
+    assert "reference" not in asked and "gold" not in translated
 
 
 def test_a_nested_gold_is_refused_before_any_work(folders):

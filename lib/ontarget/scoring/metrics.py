@@ -143,6 +143,10 @@ def _is_echo(rows: pd.DataFrame) -> pd.Series:
     return is_echo.where(prompts.map(has_text).any(axis=1))
 
 
+def _is_cut_off(rows: pd.DataFrame) -> pd.Series:
+    return (rows["finish"] == "length").where(rows["finish"].map(has_text))
+
+
 def _lcr_by_langdetect(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
     """Count a second opinion, for methods that select by the scoring detector."""
     detector = BUILT_IN["langdetect"]()
@@ -341,7 +345,7 @@ METRICS = {
     "undetermined": _verdict_rate("Undetermined", "undetermined"),
     "lpr": _benchmark_metric("LPR", _line_pass_rate),
     "wpr": _benchmark_metric("WPR", _word_pass_rate),
-    "cut_off": mean_of("Cut off", ["finish"], lambda rows: rows["finish"] == "length", higher_is_better=False),
+    "cut_off": mean_of("Cut off", ["finish"], _is_cut_off, higher_is_better=False),
     "length": mean_of("Length", ["answer"], lambda rows: rows["answer"].map(len), rate=False, higher_is_better=None),
     "ceiling": mean_of(
         "Detector on references", ["reference", "detector"], _is_reference_detected, higher_is_better=None
