@@ -29,7 +29,7 @@ def test_the_plots_count_what_happened(answers, tmp_path):
     assert curve[[0, 50, 70, 100]].tolist() == [50, 50, 75, 75]
     cells = confusion.data.query("n > 0").set_index(["system", "detected"])["n"]
     assert cells.to_dict() == scored.groupby(["model", "detected"]).size().to_dict()
-    pooled = ot.plot.confusion(scored, pool="model").data
+    pooled = ot.plot.confusion(scored.assign(method=scored["verdict"]), pool=["model", "method"]).data
     assert pooled.set_index("detected")["n"].to_dict() == scored["detected"].value_counts().to_dict()
     for i, chart in enumerate(charts):
         chart.save(tmp_path / str(i))

@@ -41,7 +41,8 @@ def _answers_and_keys(
         raise InputError(f"plot.{plot} has nothing to draw, as no row has an answer. The column 'unanswered' says why.")
     if not by:
         by = [column for column in (*CONDITIONS, "method") if column in answers and column not in several(pool)]
-    return answers, choose_keys(answers, by, pool, average=False)
+    conditions = [column for column in several(pool) if column != "method"]  # only `by` parts methods
+    return answers, choose_keys(answers, by, conditions, average=False)
 
 
 def _shares(systems: pd.Series, values: pd.Series, names: Sequence[str]) -> pd.DataFrame:
