@@ -7,8 +7,9 @@ import ontarget as ot
 import tiny
 from ontarget.engine.jobs import plan
 from ontarget.languages import tag
-from ontarget.prompts import INSTRUCTION_STYLES, TRANSLATION_STYLES, Phrases
+from ontarget.prompts import INSTRUCTION_STYLES, STYLES, TRANSLATION_STYLES, Phrases, frame
 
+PHRASES = Phrases()
 ASK = pd.DataFrame({"prompt": ["Ça va ?"], "language": "fr", "topic": "santé"})
 ALL = ["en", "fr", "de", "sv", "zh", "ja", "ko", "ar", "es", "pt", "vi", "ru", "hi", "tr", "it", "id"]
 
@@ -132,3 +133,43 @@ def test_what_a_template_adds_to_a_reply_is_not_trained_on_and_its_date_is_fixed
 def test_a_users_columns_ride_along_even_under_our_names(model):
     row = ot.generate(model, ASK.assign(answer="gold", context="mine"), ot.AntiLM(), max_new_tokens=1).iloc[0]
     assert row[["topic", "answer_original", "context", "contrast"]].tolist() == ["santé", "gold", "mine", "x"]
+
+
+EXTRAS = {
+    "system": "Be brief.",
+    "context": ["Paris is large.", "Lyon is not."],
+    "history": [{"role": "user", "content": "Salut."}, {"role": "assistant", "content": "Bonjour."}],
+}
+BOTH = {"id": 1, "prompt": "Ça va ?", "source_text": "X", "source_language": "en", "language": "fr"}
+
+
+@pytest.mark.parametrize("column", EXTRAS)
+@pytest.mark.parametrize("style", [*STYLES, "Q: {prompt}", "chat:{prompt}"])
+def test_a_system_text_a_passage_and_earlier_turns_are_shown_or_refused(style, column):
+    row = BOTH | {column: EXTRAS[column]}
+    if style in INSTRUCTION_STYLES or style.startswith("chat"):
+        expected = {"system": "Be brief.", "context": "Paris is large.\n\nLyon is not.", "history": "Salut.\nBonjour."}
+        assert frame(row, style, PHRASES).plain().count(expected[column]) == 1
+    else:
+        with pytest.raises(ot.InputError, match=f"would not see the '{column}' of row 1"):
+            frame(row, style, PHRASES)
+
+
+@pytest.mark.parametrize(
+    ("style", "text"),
+    [
+        ("{system} {context} {prompt}", "Be brief. Paris is large.\n\nLyon is not. Ça va ?"),
+        ("{system:.2} {context[1]} {prompt}", "Be Lyon is not. Ça va ?"),
+        ("chat:{prompt} {context[0]}", "Be brief.\nÇa va ? Paris is large.\n"),
+    ],
+)
+def test_a_template_places_the_columns_that_it_names(style, text):
+    assert frame(BOTH | {"system": EXTRAS["system"], "context": EXTRAS["context"]}, style, PHRASES).plain() == text
+
+
+def test_a_raw_prompt_may_hold_its_passage_already_and_empty_cells_drop_nothing(model):
+    rows = pd.DataFrame({"prompt": ["Paris est grand. Où ?", "Où ?"], "context": ["Paris est grand.", None]})
+    method = ot.AntiLM(style="raw")
+    answers = ot.generate(model, rows.assign(language="fr", system=""), method, max_new_tokens=1)
+    again = ot.generate(model, answers, method, max_new_tokens=1)
+    assert again["context"][0] == "Paris est grand." and again["token_ids"].equals(answers["token_ids"])

@@ -18,7 +18,9 @@ import ontarget as ot
 from ontarget.storage import DATA
 from ontarget.values import digest
 from ontarget.verdicts.detectors import get_detector
-from test_decoding import PARALLEL, expected, results, run
+from test_decoding import expected, results, run
+
+PARALLEL = ot.dataset("instructions", languages="en,fr,zh").groupby("language").tail(3)
 
 
 @dataclass(frozen=True)
@@ -285,3 +287,26 @@ def test_the_edition_covers_steerings_sentences_and_a_users_detector(tmp_path):
     assert before == ot.Retry(detector=path).edition
     path.write_bytes(path.read_bytes() + b"\0")
     assert before != ot.Retry(detector=path).edition
+
+
+def test_steerings_default_sentences_are_in_no_built_in_data_set():
+    steering = {path.stem: path.read_text("utf-8").splitlines() for path in DATA.glob("steering/*.txt")}
+    assert set(steering) == {path.stem for path in DATA.glob("instructions/*.txt")}
+    assert {len(set(lines)) for lines in steering.values()} == {20}
+    others = [path for path in DATA.rglob("*.*") if path.parent.name != "steering"]
+    everything = "\n".join(path.read_text("utf-8") for path in others)
+    assert [line for lines in steering.values() for line in lines if line in everything] == []
+
+
+def test_steering_by_default_uses_those_sentences(model, instructions):
+    texts = {tag: (DATA / "steering" / f"{tag}.txt").read_text("utf-8").splitlines() for tag in ("en", "fr")}
+    given = pd.DataFrame(texts).melt(var_name="language", value_name="prompt")
+    answers = run(model, instructions[:2], ot.Steer(0, 4), max_new_tokens=3)
+    assert results(answers) == expected(model, instructions[:2], [ot.Steer(0, 4, given)], 3)
+
+
+def test_steering_is_never_tested_on_its_own_sentences(model, instructions, sentences):
+    with pytest.raises(ot.InputError, match="The prompt of row .* is one of Steer's sentences"):
+        run(model, instructions, ot.Guard(ot.Steer(0, sentences=instructions)))
+    with pytest.raises(ot.InputError, match="The reference of row .* is one of Steer's sentences"):
+        run(model, sentences, ot.Steer(0, sentences=sentences))

@@ -62,7 +62,9 @@ class Row:
         """The source sentence, or the user's prompt."""
         if prompts.is_translation(self.fields):
             return self["source_text"]
-        return prompts.own(self["prompt"]) if self.style == "raw" else self["prompt"]
+        if self.style == "raw":
+            return prompts.literal(self["prompt"])
+        return self["prompt"]
 
     @property
     def u(self) -> str:
@@ -75,9 +77,9 @@ class Row:
         return self.prompt.header
 
     def stream(self, text: str, *, base: bool = False, once: bool = False) -> Stream:
-        """A stream over `text` alone: the usual BOS and no chat markup."""
+        """Return a stream over `text` alone: the usual BOS and no chat markup."""
         reader = self.model.base if base and self.model.base else self.model
-        key = reader, text, getattr(text, "spans", ())
+        key = (reader, text, getattr(text, "spans", ()))
         if key not in self._encoded:  # every setting of a sweep asks for the same
             self._encoded[key] = reader.codec.text(text)
         return Stream(self._encoded[key], base=base, once=once)
@@ -87,9 +89,10 @@ class Row:
         return {}
 
     def but(self, **columns: Any) -> "Row":
-        """This row with other values, for example `row.but(language="en").main`."""
-        stale = {"script": None} if "language" in columns and "script" in self.fields else {}
-        return replace(self, fields={**self.fields, **stale, **columns})
+        """Return this row with other values, as in `row.but(language="en").main`."""
+        if "language" in columns and "script" in self.fields:
+            columns.setdefault("script", None)  # it was that of the old language
+        return replace(self, fields={**self.fields, **columns})
 
 
 class Step:
@@ -102,17 +105,20 @@ class Step:
     def __init__(
         self, steps: Sequence[int], rows: Sequence[Row], sources: Mapping[str, tuple[Any, Tensor]], masks: dict
     ) -> None:
-        self.steps, self.rows, self.model = steps, rows, rows[0].model
-        self._sources = sources  # name -> (table, which of its rows)
+        """`sources` gives for each stream the engine's table, and the indices of these hypotheses in it."""
+        self.steps = steps
+        self.rows = rows
+        self.model = rows[0].model
         self.device = sources[MAIN][1].device
+        self._sources = sources
         self._masks = masks
-        self._taken: dict[str, Tensor] = {}
+        self._logps: dict[str, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._taken:
+        if name not in self._logps:
             table, index = self._sources[name]
-            self._taken[name] = table.logp.index_select(0, index)
-        return self._taken[name]
+            self._logps[name] = table.logp.index_select(0, index)
+        return self._logps[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self._sources
@@ -128,27 +134,31 @@ class Step:
         return self[MAIN]
 
     def spread(self, name: str) -> Tensor:
-        """max − min of `step[name]` for each hypothesis, without touching the vocabulary again."""
+        """Return max − min of `step[name]` for each hypothesis, without touching the vocabulary again."""
         table, index = self._sources[name]
         return table.spread[index]
 
     def top_two(self, name: str) -> tuple[Tensor, Tensor]:
-        """The two best log-probabilities of `step[name]` and their tokens, each [hypotheses, 2], at as little cost."""
+        """Return the two best log-probabilities of `step[name]` and their tokens, each [hypotheses, 2]."""
         table, index = self._sources[name]
         return table.top_two.values[index], table.top_two.indices[index]
 
     def mask(self, key: Any, tokens: Callable[[], Any]) -> Tensor:
-        """A bool [vocabulary] that is true at `tokens()`. Each setting makes it once for each key in a call."""
+        """Return a bool [vocabulary] that is true at `tokens()`. A method makes it once for each key in a call."""
         if key not in self._masks:
-            width, mask = self.logp.shape[1], torch.zeros_like(self.logp[0], dtype=torch.bool)
+            mask = torch.zeros_like(self.logp[0], dtype=torch.bool)
+            width = len(mask)
             mask[[token for token in tokens() if token < width]] = True
             self._masks[key] = mask
         return self._masks[key]
 
     def part(self, prefix: str) -> "Step":
-        """The view of one part of a sum, whose streams are stored under a prefix."""
-        sources = {name.removeprefix(prefix): s for name, s in self._sources.items() if name.startswith(prefix)}
+        """Return this step as one part of a sum sees it. That part's streams are stored under a prefix."""
+        sources = {MAIN: self._sources[MAIN]}
+        for name, source in self._sources.items():
+            if name.startswith(prefix):
+                sources[name.removeprefix(prefix)] = source
         masks = self._masks.setdefault((Step.part, prefix), {})
-        part = Step(self.steps, self.rows, {**sources, MAIN: self._sources[MAIN]}, masks)
-        part._taken[MAIN] = self.logp
+        part = Step(self.steps, self.rows, sources, masks)
+        part._logps[MAIN] = self.logp
         return part
