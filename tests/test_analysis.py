@@ -8,6 +8,7 @@ import torch
 import ontarget as ot
 import tiny
 from ontarget.analysis.questions import frame
+from test_training import second_device
 
 ITEMS = pd.DataFrame(
     [
@@ -91,3 +92,39 @@ def test_attention_keeps_off_cudnn_and_the_flag_is_put_back(model, analysis):
     with model.network.register_forward_pre_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled())):
         work[analysis]()
     assert seen == {False} and torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_probes_give_one_row_a_language_whatever_sets_the_prompts_come_from(model):
+    prompts = ot.dataset("instructions", languages="fr,de", limit=2).assign(set=["a", "b"] * 2, task=["c", "d"] * 2)
+    table = ot.Probes(prompts=prompts, max_new_tokens=2)(model, 0, 1, pd.DataFrame())
+    assert sorted(zip(table["language"], table["metric"], table["n"])) == [
+        (language, metric, 2) for language in ("de", "fr") for metric in ("lcr", "on_target")
+    ]
+
+
+def test_a_parallel_probe_is_read_with_its_system_text_and_passage(model):
+    rows = ot.dataset("probes", languages="de", limit=1).assign(system="Be brief.", context="Bonn.")
+    (context,) = ot.preview(model, rows[["prompt", "language", "system", "context"]], ot.Vanilla())["token_ids"]
+    expected = logps(model, context, list(model.codec.bare(rows["response"].item()))).mean()
+    table = ot.Probes(parallel=rows)(model, 0, 1, pd.DataFrame()).set_index("metric")
+    assert table.loc["logp_own", "value"] == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_representations_take_prompts_as_generate_does(model):
+    prompts = ot.dataset("instructions", languages="fr,de", limit=3)
+    assert ot.representations(model, list(prompts["prompt"]))["language"].tolist() == prompts["language"].tolist()
+    with pytest.raises(ot.InputError, match="language of every prompt"):
+        ot.representations(model, [*prompts["prompt"], "1", "2", "3"])
+
+
+def test_the_last_layers_may_be_on_another_device(model):
+    rows = ot.dataset("probes", languages="de,fr", limit=3)
+
+    def analyse():
+        probed = ot.Probes(parallel=rows)(model, 0, 1, pd.DataFrame())
+        return probed["value"].tolist(), np.stack(ot.representations(model, rows[["prompt", "language"]])["state"])
+
+    expected = analyse()
+    with second_device(model.network):
+        values, states = analyse()
+    assert values == expected[0] and np.array_equal(states, expected[1])

@@ -1,8 +1,10 @@
 """The loss against slow arithmetic, and training against itself under other conditions."""
 
+import contextlib
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,6 +16,7 @@ import torch
 import yaml
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
+from torch.utils._pytree import tree_leaves, tree_map_only
 from transformers import AutoModelForCausalLM, TrainingArguments
 
 import architectures
@@ -24,7 +27,8 @@ from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import processes
 from ontarget.papers.pip import REDUCTIONS
 from ontarget.storage import DATA
-from ontarget.training.recipe import schedule
+from ontarget.training.recipe import schedule, usable
+from ontarget.values import digest
 
 ROWS = ot.dataset("training", limit=14)
 RECIPE = ot.Recipe(max_steps=4, batch_size=4, learning_rate=1e-2, rank=4, dropout=0.0, warmup=0.0, save_every=1)
@@ -282,7 +286,131 @@ def test_the_training_script_in_the_docs(folders, tmp_path, monkeypatch):
         r"## In your own script.*?```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text(), re.S
     )[1]
     monkeypatch.chdir(tmp_path)
-    ot.write(ROWS, "alpaca.json")
     exec(source.replace("HuggingFaceTB/SmolLM2-135M", str(folders()[1])), space := {})
     assert space["trainer"].state.global_step > 0
     assert space["trainer"].evaluate(space["rows"])["eval_loss"] > 0
+
+
+SHORT = replace(RECIPE, max_steps=2, batch_size=2)
+
+
+def probing(language, **settings):
+    return ot.Probes(parallel=ot.dataset("probes", languages=language, limit=1), every=1, **settings)
+
+
+@pytest.fixture(scope="module")
+def probed(pair, tmp_path_factory):
+    """A run with German probes: whole, and cut off while its adapter was being saved."""
+    root = tmp_path_factory.mktemp("probed")
+    curves = ot.train(pair(), ROWS, root / "whole", recipe=SHORT, probes=probing("de"))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(type(pair().tokenizer), "save_pretrained", lambda _, path: 1 / (path != root / "cut"))
+        ot.train(pair(), ROWS, root / "cut", recipe=SHORT, probes=probing("de"))
+    return root, curves
+
+
+def test_the_curves_of_other_probes_are_never_returned(model, probed):
+    root, curves = probed
+    for name, probes in [("whole", probing("fr")), ("cut", probing("fr")), ("cut", None), ("whole", lambda *_: None)]:
+        with pytest.raises(ot.InputError, match="other probes"):
+            ot.train(model, ROWS, root / name, recipe=SHORT, probes=probes)
+    assert ot.train(model, ROWS, root / "whole", recipe=SHORT, probes=probing("de")).equals(curves)
+
+
+def test_probes_are_known_by_their_stored_hash_and_their_detectors_code():
+    rows = ot.dataset("instructions", languages="fr", limit=1)
+    stored = {"parallel": None, "prompts": rows, "every": 100, "generate_every": None, "max_new_tokens": 64}
+    assert ot.Probes(prompts=rows).edition == digest(stored | {"detector": "auto"})
+    one, again, other = (probing("de", detector=f) for f in (lambda _: "de", lambda _: "de", lambda _: "fr"))
+    assert one.edition == again.edition != other.edition
+
+
+def test_a_half_written_adapter_does_not_open_and_is_finished(model, probed, tmp_path):
+    root, curves = probed
+    folder = shutil.copytree(root / "cut", tmp_path / "run")
+    assert (folder / "adapter_model.safetensors").exists()
+    with pytest.raises(ot.InputError, match="has not finished"):
+        ot.load(folder)
+    again = ot.train(model, ROWS, folder, recipe=SHORT, probes=probing("de"))
+    assert torch.equal(weights(folder), weights(root / "whole")) and again.equals(curves)
+
+
+def test_a_run_that_starts_over_keeps_no_old_curves(model, probed, tmp_path):
+    folder = shutil.copytree(probed[0] / "cut", tmp_path / "run")
+    shutil.rmtree(folder / "checkpoints" / "checkpoint-1")
+    last = folder / "checkpoints" / "checkpoint-2"
+    (last / "rng_state.pth").rename(last / "rng_state_0.pth")  # the second process was killed before it wrote its own
+    with pytest.warns(UserWarning, match="checkpoint-2 is torn"):
+        assert ot.train(model, ROWS, folder, recipe=SHORT).empty
+
+
+def test_checkpoints_of_an_unknown_run_are_not_resumed(model, probed, tmp_path):
+    shutil.copytree(probed[0] / "cut" / "checkpoints", tmp_path / "checkpoints")
+    with pytest.raises(ot.InputError, match="already holds a model"):
+        ot.train(model, ROWS, tmp_path, recipe=SHORT)
+
+
+def test_weights_edited_in_memory_are_not_trained_from_disk(folders, tmp_path):
+    edited = ot.load(folders()[0])
+    with torch.no_grad():
+        edited.network.get_output_embeddings().weight.mul_(2)
+    with pytest.raises(ot.InputError, match="ot.train"):
+        ot.train(edited, ROWS, tmp_path, recipe=SHORT)
+
+
+def test_a_response_with_reasoning_is_refused_and_several_passages_are_kept(model):
+    collator = ot.PIPCollator(model.tokenizer)
+    with pytest.raises(ot.InputError, match="begins with a reasoning block"):
+        collator([{"prompt": "a", "response": "<think>Hm.</think>Yes."}])
+    (row,), _ = usable(pd.DataFrame([{"prompt": "a", "response": "b", "context": ["One.", "Two."]}]), collator, 99)
+    assert "One.\n\nTwo.\n\na" in model.tokenizer.decode(collator.encode(row)[0])
+
+
+class Far(torch.Tensor):
+    """A tensor on the second device."""
+
+
+class TwoDevices(torch.overrides.TorchFunctionMode):
+    """A `Far` tensor says that it is on `meta`, and meets no other until one of them is moved."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, function.__name__
+        if function == torch.Tensor.device.__get__ and isinstance(args[0], Far):
+            return torch.device("meta")
+        if name == "cpu":
+            return args[0].as_subclass(torch.Tensor)
+        if name == "to" and isinstance(args[-1], torch.device):
+            return args[0].as_subclass(Far if args[-1].type == "meta" else torch.Tensor)
+        kinds = {isinstance(leaf, Far) for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, torch.Tensor)}
+        assert len(kinds) < 2, f"{name} got tensors on two devices"
+        assert not (name == "numpy" and True in kinds), "only a tensor on the CPU becomes an array"
+        return function(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def second_device(network):
+    """As under `device_map="auto"`: what the network returns is on another device than its inputs."""
+
+    def move(_module, _inputs, output):
+        for name in output:
+            output[name] = tree_map_only(torch.Tensor, lambda tensor: tensor.as_subclass(Far), output[name])
+
+    with network.register_forward_hook(move), TwoDevices():
+        yield
+
+
+@pytest.mark.parametrize("reduction", ["sequence_mean", "token"])
+def test_the_loss_takes_logits_from_another_device(model, tmp_path, reduction):
+    network, collator = model.weights.fresh().network.train(), ot.PIPCollator(model.tokenizer)
+    batch = collator(ROWS[:2].to_dict("records"))
+    trainer = ot.PIPTrainer(network, TrainingArguments(tmp_path, use_cpu=True), reduction=reduction)
+    trainer.get_batch_samples(iter([batch]), 1, "cpu")
+
+    def losses():
+        penalty = ot.pip_loss(network(batch["pip_input_ids"]).logits, batch["pip_labels"], reduction)
+        return penalty, trainer.compute_loss(network, batch)
+
+    expected = [loss.item() for loss in losses()]
+    with second_device(network):
+        penalty, loss = losses()
+    assert [penalty.item(), loss.item()] == expected and isinstance(penalty, Far) and not isinstance(loss, Far)

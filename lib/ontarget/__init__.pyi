@@ -31,7 +31,6 @@ from .models.servers import endpoint as endpoint
 from .papers.antilm import PMI as PMI
 from .papers.antilm import AntiLM as AntiLM
 from .papers.ped import PED as PED
-from .papers.pip import PIPCollator as PIPCollator
 from .papers.pip import pip_loss as pip_loss
 from .report.published import published as published
 from .report.tables import table as table
@@ -46,6 +45,7 @@ from .scoring.hardest import failures as failures
 from .scoring.hardest import hardest as hardest
 from .scoring.judge import judge as judge
 from .scoring.summary import summarize as summarize
+from .training.collator import PIPCollator as PIPCollator
 from .training.recipe import Recipe as Recipe
 from .training.train import train as train
 from .training.trainer import PIPTrainer as PIPTrainer

@@ -1,23 +1,27 @@
-"""Probes of a model in training: the first paper's Figures 2 to 5 as a tidy table."""
+"""Probes of a model in training: Figures 2 to 5 of *Respond in my Language*, as a tidy table."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import pandas as pd
-import torch
+from torch.nn.functional import cross_entropy
 
 from ontarget import languages
-from ontarget.columns import ESTIMATE, PARALLEL
-from ontarget.data.frames import tidy_prompts
+from ontarget.columns import APART, ESTIMATE, PARALLEL
 from ontarget.errors import check_columns, check_number
 from ontarget.generation.generate import generate
+from ontarget.generation.intake import as_prompts
+from ontarget.guard.wrapper import detector_edition
 from ontarget.methods.base import Vanilla
 from ontarget.models.hooks import by_length, evaluating, logits_at
 from ontarget.models.loading import Model
-from ontarget.papers.pip import labelled, tensors
-from ontarget.prompts import Prompt
+from ontarget.papers.pip import labelled
+from ontarget.prompts import Prompt, conversation
 from ontarget.scoring.statistics import t_intervals
 from ontarget.scoring.summary import summarize
+from ontarget.training.collator import padded_batch
+from ontarget.values import digest
 from ontarget.verdicts.detectors import Choice, get_detector
 from ontarget.verdicts.score import score
 
@@ -41,63 +45,97 @@ class Probes:
     detector: Choice = "auto"
 
     def __post_init__(self) -> None:
-        for name in ("every", "generate_every", "max_new_tokens"):
-            check_number(name, self.every if getattr(self, name) is None else getattr(self, name), 1, whole=True)
+        check_number("every", self.every, 1, whole=True)
+        check_number("max_new_tokens", self.max_new_tokens, 1, whole=True)
+        if self.generate_every is not None:
+            check_number("generate_every", self.generate_every, 1, whole=True)
         if self.parallel is not None:
             check_columns(self.parallel, PARALLEL, "Probes(parallel=...)")
             languages.tags(self.parallel["language"])
         if self.prompts is not None:
-            get_detector(self.detector, languages.of_rows(tidy_prompts(self.prompts)))
+            get_detector(self.detector, languages.of_rows(self._tidy_prompts))
 
     def __call__(self, model: Model, step: int, last: int, earlier: pd.DataFrame) -> pd.DataFrame | None:
-        parts = []
+        """Return the rows of the probes that are due at this step, or None. `earlier` is the table so far."""
+        tables = []
         if self.parallel is not None and (step == last or step % self.every == 0):
-            parts.append(likelihoods(model, self.parallel))
-            _warn_of_collapse(parts[0], earlier, step)
+            table = likelihoods(model, self.parallel)
+            _warn_of_collapse(table, earlier, step)
+            tables.append(table)
         if self.prompts is not None and (step == last or step % (self.generate_every or self.every) == 0):
-            answers = generate(model, self.prompts, Vanilla(), max_new_tokens=self.max_new_tokens, progress=False)
-            parts.append(summarize(score(answers, detector=self.detector), metrics=["lcr", "on_target"], by="language"))
-        return pd.concat(part[["language", *ESTIMATE]] for part in parts) if parts else None
+            tables.append(self._rates(model))
+        if not tables:
+            return None
+        return pd.concat(table[["language", *ESTIMATE]] for table in tables)
+
+    @cached_property
+    def _tidy_prompts(self) -> pd.DataFrame:
+        return as_prompts(self.prompts, None, [Vanilla()])
+
+    def _rates(self, model: Model) -> pd.DataFrame:
+        """Return one row for each language and metric, whatever tasks or sets the prompts come from."""
+        answers = generate(model, self._tidy_prompts, Vanilla(), max_new_tokens=self.max_new_tokens, progress=False)
+        scored = score(answers, detector=self.detector)
+        return summarize(scored, metrics=["lcr", "on_target"], by="language", pool=APART)
+
+    @property
+    def edition(self) -> str:
+        """A hash of its settings. An adapter's card keeps it, so that the curves of other probes are never returned."""
+        settings = {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        settings["detector"] = detector_edition(self.detector) or self.detector
+        return digest(settings)
 
 
 def likelihoods(model: Model, parallel: pd.DataFrame) -> pd.DataFrame:
-    """Means over the rows of each language, with 95% t intervals."""
+    """Return the mean log-probabilities of each language's rows, with 95% t intervals."""
     rows = pd.DataFrame({"language": [languages.tag(language) for language in parallel["language"]]})
-    rows["logp_own"] = mean_logp(model, parallel["prompt"], parallel["response"])
-    rows["logp_english"] = mean_logp(model, parallel["prompt"], parallel["english_response"])
+    rows["logp_own"] = mean_logp(model, parallel, "prompt", "response")
+    rows["logp_english"] = mean_logp(model, parallel, "prompt", "english_response")
     rows["gap"] = rows["logp_own"] - rows["logp_english"]
-    tidy = rows.melt("language", var_name="metric")
+    values = rows.melt("language", var_name="metric")
     if "english_prompt" in parallel:
         english = parallel.drop_duplicates(["english_prompt", "english_response"])
-        losses = [-logp for logp in mean_logp(model, english["english_prompt"], english["english_response"])]
-        tidy = pd.concat([tidy, pd.DataFrame({"language": "en", "metric": "english_loss", "value": losses})])
-    return t_intervals(tidy, ["language", "metric"])
+        losses = [-logp for logp in mean_logp(model, english, "english_prompt", "english_response")]
+        values = pd.concat([values, pd.DataFrame({"language": "en", "metric": "english_loss", "value": losses})])
+    return t_intervals(values, ["language", "metric"])
 
 
-def mean_logp(model: Model, prompts: pd.Series, responses: pd.Series, batch_size: int = 4) -> list[float]:
-    """Each response's mean token log-probability after its framed prompt, without a stop token."""
-    framed = [Prompt((("user", prompt),)) for prompt in prompts]
-    pairs = [model.codec.pair(prompt, text) for prompt, text in zip(framed, responses)]
-    lengths = [len(prompt) + len(response) for prompt, response in pairs]
+def mean_logp(model: Model, rows: pd.DataFrame, prompt: str, response: str, batch_size: int = 4) -> list[float]:
+    """Return the mean log-probability of the tokens in the column `response`, after the framed column `prompt`.
+
+    The stop token is not counted.
+    """
+    pairs = []
+    for row in rows.to_dict("records"):
+        pairs.append(model.codec.pair(Prompt(conversation(row, row[prompt])), row[response]))
+    lengths = [len(prompt_tokens) + len(response_tokens) for prompt_tokens, response_tokens in pairs]
     model.check_length(f"probe {lengths.index(max(lengths)) + 1}", max(lengths))
-    found: dict[int, float] = {}
-    for some in by_length(lengths, batch_size):
-        batch = {name: value.to(model.network.device) for name, value in tensors([pairs[i] for i in some]).items()}
+
+    means = [0.0] * len(pairs)
+    for indices in by_length(lengths, batch_size):
+        batch = padded_batch([pairs[index] for index in indices])
         where, targets = labelled(batch.pop("labels"))
+        inputs = {name: tensor.to(model.network.device) for name, tensor in batch.items()}
         with evaluating(model.network):
-            logits = logits_at(model.network, where, **batch, use_cache=False).float()
-        losses = torch.nn.functional.cross_entropy(logits, targets.to(logits.device), reduction="none")
-        found |= {i: -float(own.mean()) for i, own in zip(some, losses.split(where.sum(1).tolist()))}
-    return [found[i] for i in range(len(pairs))]
+            logits = logits_at(model.network, where, **inputs, use_cache=False).float()
+        losses = cross_entropy(logits, targets.to(logits.device), reduction="none").cpu()
+        for index, token_losses in zip(indices, losses.split(where.sum(1).tolist())):
+            means[index] = -float(token_losses.mean())
+    return means
 
 
-def _warn_of_collapse(now: pd.DataFrame, earlier: pd.DataFrame, step: int) -> None:
+def _warn_of_collapse(current: pd.DataFrame, earlier: pd.DataFrame, step: int) -> None:
     if earlier.empty:
         return
-    start, current = (t[t["metric"] == "logp_own"].groupby("language")["value"].first() for t in (earlier, now))
-    if not (fallen := (start - current)[start - current > COLLAPSE]).empty:
+    fall = _first_logp_own(earlier) - _first_logp_own(current)
+    collapsed = fall[fall > COLLAPSE]
+    if not collapsed.empty:
         warnings.warn(
-            f"At step {step}, log P(Y_l|X_l) has collapsed by {fallen.max():.1f} nats per token in "
-            f"{', '.join(fallen.index)}. A wide gap then proves nothing: lower the PIP weight or the learning rate.",
+            f"At step {step}, log P(Y_l|X_l) has collapsed by {collapsed.max():.1f} nats per token in "
+            f"{', '.join(collapsed.index)}. A wide gap then proves nothing: lower the PIP weight or the learning rate.",
             stacklevel=2,
         )
+
+
+def _first_logp_own(table: pd.DataFrame) -> pd.Series:
+    return table[table["metric"] == "logp_own"].groupby("language")["value"].first()

@@ -50,12 +50,8 @@ class Wrapper(Method):
 
     @cached_property
     def _loaded(self) -> tuple[Detector, str]:
-        """The detector, and the hash that a user's detector file had when it was read."""
-        detector = get_detector(self.detector)
-        if callable(self.detector) or self.detector in BUILT_IN:
-            return detector, ""
-        assert isinstance(detector, FastTextFile)
-        return detector, _file_hash(detector.path, detector.path.stat().st_mtime_ns)
+        """The detector, and the edition that it had when it was loaded."""
+        return get_detector(self.detector), detector_edition(self.detector)
 
     @property
     def found_detector(self) -> Detector:
@@ -117,7 +113,7 @@ class Wrapper(Method):
         """Return its first setting, and the others where they differ from the default. The detector comes last."""
         settings = [setting for setting in fields(self) if setting.name not in ("style", "over")]
         settings.sort(key=lambda setting: not setting.repr)
-        shown = {}
+        shown: dict[str, Any] = {}
         for setting in settings:
             value = getattr(self, setting.name)
             if shown and value == setting.default:
@@ -152,13 +148,22 @@ class Wrapper(Method):
 
     @property
     def edition(self) -> str:
-        if callable(self.detector):
-            detector_hash = CodeHash(self.detector).text
-        elif self.detector in BUILT_IN:
-            detector_hash = ""
-        else:
+        if callable(self.detector) or self.detector in BUILT_IN:
+            detector_hash = detector_edition(self.detector)
+        else:  # a file counts as it was read
             _, detector_hash = self._loaded
         return joint_edition(super().edition, self.over.edition, detector_hash)
+
+
+def detector_edition(choice: Choice) -> str:
+    """Return a hash of a user's detector: of its code, or of its file. It is empty for a built-in one."""
+    if callable(choice):
+        return CodeHash(choice).text
+    if choice in BUILT_IN:
+        return ""
+    detector = get_detector(choice)
+    assert isinstance(detector, FastTextFile)
+    return _file_hash(detector.path, detector.path.stat().st_mtime_ns)
 
 
 @lru_cache(4)  # GlotLID's file has 1.7 GB

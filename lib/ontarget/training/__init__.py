@@ -1,1 +1,1 @@
-"""The PIP loss, and LoRA training on transformers' Trainer."""
+"""LoRA instruction tuning on transformers' Trainer, with or without the loss of `papers/pip.py`."""

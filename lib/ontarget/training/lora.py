@@ -11,8 +11,10 @@ from ontarget.training.recipe import Recipe
 
 
 def with_lora(network: Any, recipe: Recipe, checkpoint: str | None) -> Any:
-    """A resumed run keeps the layers that it began with."""
-    targets = LoraConfig.from_pretrained(checkpoint).target_modules if checkpoint else _linear_layers(network)
+    """Return the network as a peft model, with a fresh LoRA."""
+    targets: Any = _linear_layers(network)
+    if checkpoint:  # a stored run goes on with the layers that it began with, whichever version chose them
+        targets = LoraConfig.from_pretrained(checkpoint).target_modules
     settings = LoraConfig(
         r=recipe.rank,
         lora_alpha=recipe.lora_alpha,
@@ -33,13 +35,13 @@ def with_lora(network: Any, recipe: Recipe, checkpoint: str | None) -> Any:
 
 
 def _linear_layers(network: Any) -> list[str]:
-    """peft's `all-linear`, without the layers on which a LoRA crashes or does nothing."""
+    """Return the names of peft's `all-linear`, without the layers on which a LoRA crashes or does nothing."""
     head = network.get_output_embeddings()
-    return [
-        name
-        for name, module in network.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and module is not head and _takes_lora(network, name)
-    ]
+    names = []
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Linear | Conv1D) and module is not head and _takes_lora(network, name):
+            names.append(name)
+    return names
 
 
 def _takes_lora(network: Any, name: str) -> bool:

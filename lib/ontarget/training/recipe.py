@@ -3,22 +3,24 @@
 import itertools
 import math
 import random
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from ontarget.data.chats import passage
 from ontarget.data.frames import tidy_training
 from ontarget.errors import InputError, check_choice, check_number, unknown
-from ontarget.papers.pip import REDUCTIONS, PIPCollator
-from ontarget.reasoning import without_reasoning
+from ontarget.papers.pip import REDUCTIONS
+from ontarget.training.collator import PIPCollator
 from ontarget.values import has_text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The defaults are the paper's; LoRA's alpha and dropout and `max_tokens` are unpublished, so ours."""
+    """Training settings. The defaults are the paper's, but for `lora_alpha`, `dropout` and `max_tokens`: ours."""
 
     epochs: float = 5
     max_steps: int | None = None  # overrides epochs
@@ -52,57 +54,74 @@ class Recipe:
         check_choice("mixed_precision", self.mixed_precision, ("auto", "no", "bf16", "fp16"))
 
     def for_arm(self, arm: str) -> "Recipe":
-        """`pip`, `vanilla`, `alt`, or a reduced learning rate such as `lr_5e-5`."""
-        if arm in ("pip", "vanilla", "alt"):
-            return self if arm == "pip" else replace(self, pip_weight=0.0)
-        refusal = unknown("arm", arm, ("vanilla", "pip", "alt", "lr_5e-5", "lr_1e-5"))
-        if not str(arm).startswith("lr_"):
-            raise refusal
-        try:
-            rate = float(arm.removeprefix("lr_"))
-        except ValueError:
-            raise refusal from None
-        return replace(self, pip_weight=0.0, learning_rate=rate)
+        """Return the recipe of `pip`, `vanilla`, `alt`, or a reduced learning rate such as `lr_5e-5`."""
+        if arm == "pip":
+            return self
+        if arm in ("vanilla", "alt"):
+            return replace(self, pip_weight=0.0)
+        if not re.fullmatch(r"lr_(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(arm)):
+            raise unknown("arm", arm, ("vanilla", "pip", "alt", "lr_5e-5", "lr_1e-5"))
+        return replace(self, pip_weight=0.0, learning_rate=float(arm.removeprefix("lr_")))
 
 
 def usable(rows: pd.DataFrame, collator: PIPCollator, max_tokens: int) -> tuple[list[dict], dict[str, int]]:
-    """The rows to train on, each with its `length`, and a count of those left out. Every arm keeps the same ones."""
-    records = tidy_training(rows).filter(["prompt", "response", "history", "system", "context"]).to_dict("records")
-    records = [{k: v for k, v in row.items() if k not in ("system", "context") or has_text(v)} for row in records]
-    filled = [row for row in records if row["prompt"].strip() and row["response"].strip()]
-    measured = (row | {"length": sum(map(len, collator.encode(row)))} for row in filled)
-    kept = [row for row in measured if row["length"] <= max_tokens]
-    counts = {"given": len(records), "empty": len(records) - len(filled), "too_long": len(filled) - len(kept)}
-    if reasoned := sum(without_reasoning(row["response"]) != row["response"] for row in kept):
-        warnings.warn(
-            f"{reasoned} responses begin with a reasoning block, whose tags would be learnt as plain text. Remove it.",
-            stacklevel=3,
-        )
+    """Return the rows to train on, each with its `length`, and a count of those left out. All arms keep the same."""
+    records = tidy_training(rows).to_dict("records")
+    counts = {"given": len(records), "empty": 0, "too_long": 0, "kept": 0}
+    kept = []
+    for record in records:
+        example = _example(record)
+        if not example["prompt"].strip() or not example["response"].strip():
+            counts["empty"] += 1
+            continue
+        prompt, response = collator.encode(example)
+        example["length"] = len(prompt) + len(response)
+        if example["length"] > max_tokens:
+            counts["too_long"] += 1
+        else:
+            counts["kept"] += 1
+            kept.append(example)
     if not kept:
         raise InputError(
             f"None of the {len(records)} training rows is usable: {counts['empty']} are empty and {counts['too_long']} "
             f"are longer than max_tokens={max_tokens}. Raise it, or check the columns."
         )
-    return kept, counts | {"kept": len(kept)}
+    return kept, counts
+
+
+def _example(record: dict) -> dict:
+    """Return the columns of a row that the model reads. Their hash, in an adapter's card, names its data."""
+    example = {name: record[name] for name in ("prompt", "response", "history") if name in record}
+    if has_text(record.get("system")):
+        example["system"] = record["system"]
+    if passage(record):
+        example["context"] = passage(record)
+    return example
 
 
 def with_auxiliary(rows: list[dict], auxiliary: list[dict]) -> list[dict]:
-    """ALT: every second row gives way to one in the auxiliary language, so the budget stays the same."""
-    if len(auxiliary) < len(rows) // 2:
-        warnings.warn(
-            f"ALT needs {len(rows) // 2} auxiliary rows and has {len(auxiliary)}, so they repeat.", stacklevel=3
-        )
-    others = itertools.cycle(auxiliary)
-    return [next(others) if i % 2 else row for i, row in enumerate(rows)]
+    """Return ALT's rows: every second one gives way to one in the auxiliary language, so their number is the same."""
+    needed = len(rows) // 2
+    if len(auxiliary) < needed:
+        warnings.warn(f"ALT needs {needed} auxiliary rows and has {len(auxiliary)}, so they repeat.", stacklevel=4)
+    mixed = list(rows)
+    mixed[1::2] = itertools.islice(itertools.cycle(auxiliary), needed)
+    return mixed
 
 
 def schedule(rows: Sequence[dict], recipe: Recipe) -> list[dict]:
-    """Every example of the whole run, in order. Updates are all full, so none depends on the number of processes.
+    """Return every example of the whole run, in order.
 
-    Within an update the rows are sorted by length, which leaves little padding in each forward pass.
+    Updates are all full, so none depends on the number of processes. Within an update the rows are sorted by length,
+    which leaves little padding in each forward pass.
     """
     steps = recipe.max_steps or math.ceil(recipe.epochs * len(rows) / recipe.batch_size)
     shuffler = random.Random(recipe.seed)
-    endless = (row for _ in itertools.count() for row in shuffler.sample(rows, len(rows)))
-    updates = (itertools.islice(endless, recipe.batch_size) for _ in range(steps))
-    return [row for update in updates for row in sorted(update, key=lambda row: -row["length"])]
+    shuffled: list[dict] = []
+    while len(shuffled) < steps * recipe.batch_size:
+        shuffled += shuffler.sample(rows, len(rows))
+    ordered = []
+    for step in range(steps):
+        update = shuffled[step * recipe.batch_size : (step + 1) * recipe.batch_size]
+        ordered += sorted(update, key=lambda row: -row["length"])
+    return ordered

@@ -1,38 +1,38 @@
 """`ot.train`: one arm of LoRA instruction tuning, resumable, into a standard peft adapter."""
 
 import os
-import shutil
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from transformers import PrinterCallback, TrainingArguments, set_seed
+from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
 
 from ontarget import progress, storage
 from ontarget.data import runs
+from ontarget.data.writing import write
 from ontarget.errors import InputError
 from ontarget.languages import PAPER_LANGUAGES
+from ontarget.methods.fingerprint import CodeHash
 from ontarget.models import processes
 from ontarget.models.adapters import Adapter
 from ontarget.models.devices import free_memory
+from ontarget.models.hooks import evaluating
 from ontarget.models.live import Live
-from ontarget.models.loading import ADAPTER_CARD, ADAPTER_FORMAT, Model, check_loaded, read_card
-from ontarget.papers.pip import PIPCollator
+from ontarget.models.loading import ADAPTER_FORMAT, Model, check_loaded
 from ontarget.prompts import PhraseFiles
-from ontarget.training import callbacks, checkpoints
+from ontarget.training.collator import PIPCollator
+from ontarget.training.folder import CHECKPOINTS, PROBES, claim, finish, read_probes
 from ontarget.training.lora import with_lora
 from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
-from ontarget.training.trainer import PIPTrainer
+from ontarget.training.trainer import FiniteGradients, PIPTrainer
 from ontarget.values import digest
 
-_FIXED = ("weights", "dtype", "data", "frame", "phrases", "template_options")
-_FREE = ("micro_batch_size", "gradient_checkpointing", "save_every")  # these may change between two parts of a run
+Probe = Callable[[Model, int, int, pd.DataFrame], pd.DataFrame | None]  # (model, step, last step, table so far)
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     arm: str = "pip",
     recipe: Recipe | None = None,
     auxiliary: pd.DataFrame | None = None,
-    probes: callbacks.Probe | None = None,
+    probes: Probe | None = None,
     watch: Callable[[pd.DataFrame], None] | None = None,
     num_processes: int = 1,
     phrases: PhraseFiles = None,
@@ -53,37 +53,25 @@ def train(
     Calling it again resumes from the last checkpoint, or returns at once if the run is complete. `arm` is `pip`,
     `vanilla`, `lr_<rate>` or `alt`, which needs `auxiliary` rows. `watch` gets the table whenever it grows.
     """
-    folder, settings = Path(folder).expanduser(), (recipe or Recipe()).for_arm(arm)
-    check_loaded(model, "Training")
-    if isinstance(model.weights, Adapter):
-        raise InputError("Training starts from a whole model given by ot.load. For an adapter, train its .base.")
-    if isinstance(model.weights, Live):
-        raise InputError("ot.train reads its own copy of the weights. Save the network first, or use ot.PIPTrainer.")
-    if not model.weights.trainable:
-        raise InputError(f"{model.name} is quantised in a way that cannot be trained. Train the unquantised model.")
-    if arm == "alt" and auxiliary is None:
+    folder = Path(folder).expanduser()
+    arm_recipe = (recipe or Recipe()).for_arm(arm)
+    _check_trainable(model)
+    must_launch = processes.must_launch(num_processes, model)
+    world_size = int(os.environ.get("WORLD_SIZE", num_processes))
+    if arm_recipe.batch_size % world_size:
         raise InputError(
-            "The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh')."
+            f"batch_size {arm_recipe.batch_size} cannot be shared among {world_size} processes. Use a multiple."
         )
-    processes.check_first_gpu(model)
-    world = int(os.environ.get("WORLD_SIZE", num_processes))
-    launching = processes.must_launch(num_processes, model)
-    if settings.batch_size % world:
-        raise InputError(f"batch_size {settings.batch_size} cannot be shared among {world} processes. Use a multiple.")
-    languages = PAPER_LANGUAGES if settings.pip_weight else ()
-    collator = PIPCollator(model.codec, languages=languages, seed=settings.seed, phrases=phrases)
-    phrase_room = max((len(model.codec.bare(f" {collator.phrases.get(t, 'answer_in')}")) for t in languages), default=0)
-    kept, counts = usable(rows, collator, settings.max_tokens)
-    if arm == "alt":
-        others, other_counts = usable(auxiliary, collator, settings.max_tokens)
-        kept, counts = with_auxiliary(kept, others), counts | {f"auxiliary_{k}": n for k, n in other_counts.items()}
-    longest = max(kept, key=lambda row: row["length"])
-    model.check_length(longest["prompt"][:40], longest["length"] + phrase_room)
+    twin_languages = PAPER_LANGUAGES if arm_recipe.pip_weight else ()
+    collator = PIPCollator(model.codec, languages=twin_languages, seed=arm_recipe.seed, phrases=phrases)
+    examples, counts = _examples(rows, arm, auxiliary, collator, arm_recipe.max_tokens)
+    _check_longest(model, examples, collator)
 
-    changed = _watcher(folder, watch)
-    if launching:
-        passed = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
-        return processes.launch(num_processes, train, model, rows, folder, meanwhile=changed, **passed)
+    show_probes = _watcher(folder, watch)
+    if must_launch:
+        options = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
+        return processes.launch(num_processes, train, model, rows, folder, meanwhile=show_probes, **options)
+
     card = {
         "format": ADAPTER_FORMAT,
         "base": model.weights.name,
@@ -92,98 +80,96 @@ def train(
         "rows": counts,
         "weights": model.weights.fingerprint,
         "dtype": str(model.weights.dtype),
-        "data": digest(kept),
-        "phrases": [collator.phrases.get(language, "answer_in") for language in languages],
+        "data": digest(examples),
+        "phrases": collator.twin_phrases,
         "template_options": model.codec.template_options,
-        "probes": digest(vars(probes)) if is_dataclass(probes) else None,
-        "recipe": asdict(settings),
+        "probes": _edition_of(probes),
+        "recipe": asdict(arm_recipe),
         "libraries": runs.library_versions(),
     }
     team = processes.team_for(model)
     with ExitStack() as stack:
-        complete, checkpoint = team.from_first(lambda: _claim(folder, card, stack))
+
+        def lock_and_claim() -> tuple[bool, str | None]:
+            with storage.writing_to(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.callback(storage.lock(folder).release)
+                return claim(folder, card, needs_every_step=hasattr(probes, "edition"))
+
+        is_complete, checkpoint = team.from_first(lock_and_claim)
         if team.rank == 0:
-            progress.log(f"{arm}: " + ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()))
-        if not complete:
-            trainer = _trainer(model, schedule(kept, settings), collator, settings, folder, world, checkpoint)
-            trainer.add_callback(callbacks.Progress(arm))
+            progress.log(f"{arm}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()))
+        if not is_complete:
+            arguments = _arguments(model, arm_recipe, folder, world_size)
+            trainer = _trainer(model, examples, collator, arm_recipe, arguments, checkpoint)
+            trainer.add_callback(_ProgressBar(arm))
             if probes:
-                trainer.add_callback(
-                    callbacks.Probing(probes, Model.live(trainer.model, model.codec), folder, arm, changed)
-                )
+                trainer.add_callback(_Probing(probes, Model.live(trainer.model, model.codec), folder, arm, show_probes))
             with storage.writing_to(folder):
                 trainer.train(resume_from_checkpoint=checkpoint)
-                team.from_first(partial(_finish, trainer, model, folder, card))
+                team.from_first(partial(finish, folder, card, trainer, model.tokenizer))
             del trainer
             free_memory()  # Accelerate's wrappers are cyclic, and the next arm needs the memory
-    changed()
-    return callbacks.read_probes(folder) if (folder / callbacks.PROBES).exists() else pd.DataFrame()
+    show_probes()
+    return read_probes(folder)
 
 
-def _watcher(folder: Path, watch: Callable[[pd.DataFrame], None] | None) -> Callable[[], None]:
-    seen = set()
+def _check_trainable(model: Model) -> None:
+    check_loaded(model, "Training")
+    if isinstance(model.weights, Adapter):
+        raise InputError("Training starts from a whole model given by ot.load. For an adapter, train its .base.")
+    if isinstance(model.weights, Live):
+        raise InputError("ot.train reads its own copy of the weights. Save the network first, or use ot.PIPTrainer.")
+    model.weights.check_unedited("ot.train")
+    if not model.weights.trainable:
+        raise InputError(f"{model.name} is quantised in a way that cannot be trained. Train the unquantised model.")
+    processes.check_first_gpu(model)
 
-    def changed() -> None:
-        path = folder / callbacks.PROBES
-        if watch and path.exists() and (stamp := path.stat().st_mtime_ns) not in seen:
-            seen.add(stamp)
-            watch(callbacks.read_probes(folder))
 
-    return changed
-
-
-def _claim(folder: Path, card: dict, stack: ExitStack) -> tuple[bool, str | None]:
-    """Lock the folder. Returns whether its run is complete, and its last whole checkpoint."""
-
-    def essentials(card: dict) -> dict:
-        recipe = {name: value for name, value in card["recipe"].items() if name not in _FREE}
-        return recipe | {name: card[name] for name in _FIXED if name in earlier}
-
-    with storage.writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        stack.callback(storage.lock(folder).release)
-        if not (earlier := read_card(folder)):
-            if any(folder.glob("*config.json")):
-                raise InputError(f"{folder} already holds a model. Choose another folder.")
-            storage.write_json(folder / ADAPTER_CARD, card)
-        elif changes := [name for name, value in essentials(card).items() if essentials(earlier).get(name) != value]:
-            was = [f"{name} ({earlier['recipe'][name]})" if name in earlier["recipe"] else name for name in changes]
-            raise InputError(
-                f"{folder} holds a run with other {', '.join(was)}. Choose another folder, or delete it. In a "
-                "notebook, set the parameter output_dir, as in output_dir = 'second'."
-            )
-    if card["probes"] and earlier.get("probes", card["probes"]) != card["probes"]:
-        warnings.warn(
-            f"{folder} was probed with other settings, and those rows stay. For new curves, use another folder.",
-            stacklevel=2,
+def _examples(
+    rows: pd.DataFrame, arm: str, auxiliary: pd.DataFrame | None, collator: PIPCollator, max_tokens: int
+) -> tuple[list[dict], dict[str, int]]:
+    """Return the examples that this arm trains on, and how many rows were given, left out and kept."""
+    examples, counts = usable(rows, collator, max_tokens)
+    if arm != "alt":
+        return examples, counts
+    if auxiliary is None:
+        raise InputError(
+            "The alt arm needs auxiliary= rows in another language, such as ot.dataset('training', languages='zh')."
         )
-    if earlier.get("complete") and not checkpoints.has_weights(folder):
-        warnings.warn(f"The weights in {folder} are missing or damaged, so it is trained again.", stacklevel=2)
-        with storage.writing_to(folder):
-            storage.write_json(folder / ADAPTER_CARD, earlier := card)
-    return bool(earlier.get("complete")), checkpoints.last_whole(folder / "checkpoints")
+    auxiliary_examples, auxiliary_counts = usable(auxiliary, collator, max_tokens)
+    for name, count in auxiliary_counts.items():
+        counts[f"auxiliary_{name}"] = count
+    return with_auxiliary(examples, auxiliary_examples), counts
 
 
-def _trainer(
-    model: Model,
-    examples: list,
-    collator: PIPCollator,
-    recipe: Recipe,
-    folder: Path,
-    world: int,
-    checkpoint: str | None,
-) -> PIPTrainer:
-    share = recipe.batch_size // world
-    micro = max(size for size in range(1, recipe.micro_batch_size + 1) if share % size == 0)
+def _check_longest(model: Model, examples: list[dict], collator: PIPCollator) -> None:
+    """Check that the model can read the longest example's twin, whichever phrase it gets."""
+    phrase_lengths = [len(model.codec.bare(f" {phrase}")) for phrase in collator.twin_phrases]
+    longest = max(examples, key=lambda example: example["length"])
+    model.check_length(longest["prompt"][:40], longest["length"] + max(phrase_lengths, default=0))
+
+
+def _edition_of(probes: Probe | None) -> str | None:
+    """Return a hash that changes with the settings of `ot.Probes`, or with the code of a user's own probe."""
+    if probes is None:
+        return None
+    if hasattr(probes, "edition"):
+        return probes.edition
+    return CodeHash(probes).text
+
+
+def _arguments(model: Model, recipe: Recipe, folder: Path, world_size: int) -> TrainingArguments:
+    per_process = recipe.batch_size // world_size
+    micro_batch_size = max(size for size in range(1, recipe.micro_batch_size + 1) if per_process % size == 0)
     precision = recipe.mixed_precision
     if precision == "auto":
         precision = {torch.bfloat16: "bf16", torch.float16: "fp16"}.get(model.weights.dtype, "no")
-    on_cpu = model.weights.device == "cpu"
     arguments = TrainingArguments(
-        output_dir=str(folder / "checkpoints"),
-        per_device_train_batch_size=micro,
-        gradient_accumulation_steps=share // micro,
-        num_train_epochs=1,  # `examples` is the whole run
+        output_dir=str(folder / CHECKPOINTS),
+        per_device_train_batch_size=micro_batch_size,
+        gradient_accumulation_steps=per_process // micro_batch_size,
+        num_train_epochs=1,  # `schedule` lays out the whole run as one epoch
         train_sampling_strategy="sequential",
         learning_rate=recipe.learning_rate,
         warmup_steps=recipe.warmup,
@@ -195,22 +181,36 @@ def _trainer(
         logging_steps=1,
         report_to="none",
         disable_tqdm=True,
-        use_cpu=on_cpu,
+        use_cpu=model.weights.device == "cpu",
         dataloader_pin_memory=model.weights.device.startswith("cuda"),
         ddp_timeout=24 * 3600,  # the others wait while the first process runs the probes
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # one process uses one GPU, never DataParallel
+    return arguments
+
+
+def _trainer(
+    model: Model,
+    examples: list[dict],
+    collator: PIPCollator,
+    recipe: Recipe,
+    arguments: TrainingArguments,
+    checkpoint: str | None,
+) -> PIPTrainer:
+    """Return a trainer for a fresh copy of the model, with a LoRA on it."""
     network = model.weights.fresh().network
-    if recipe.gradient_checkpointing:
-        # Newer transformers renamed this. Both default to the non-reentrant kind, which DDP and LoRA need.
-        (getattr(network, "activation_checkpointing_enable", None) or network.gradient_checkpointing_enable)()
+    # Newer transformers renamed this. Both default to the non-reentrant kind, which DDP and LoRA need.
+    if recipe.gradient_checkpointing and hasattr(network, "activation_checkpointing_enable"):
+        network.activation_checkpointing_enable()
+    elif recipe.gradient_checkpointing:
+        network.gradient_checkpointing_enable()
     set_seed(recipe.seed)
     trainer = PIPTrainer(
         with_lora(network, recipe, checkpoint),
         arguments,
         data_collator=collator,
-        train_dataset=examples,
-        callbacks=[callbacks.FiniteGradients()],
+        train_dataset=schedule(examples, recipe),
+        callbacks=[FiniteGradients()],
         pip_weight=recipe.pip_weight,
         reduction=recipe.reduction,
     )
@@ -218,9 +218,63 @@ def _trainer(
     return trainer
 
 
-def _finish(trainer: Any, model: Model, folder: Path, card: dict) -> None:
-    trainer.model.save_pretrained(folder)
-    model.tokenizer.save_pretrained(folder)
-    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    storage.write_json(folder / ADAPTER_CARD, card | {"complete": True, "losses": losses})
-    shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+def _watcher(folder: Path, watch: Callable[[pd.DataFrame], None] | None) -> Callable[[], None]:
+    """Return a function that gives `watch` the table of the probes, if its file has changed since the last call."""
+    path = folder / PROBES
+    last_shown = None
+
+    def show_probes() -> None:
+        nonlocal last_shown
+        if not watch or not path.exists():
+            return
+        modified = path.stat().st_mtime_ns
+        if modified != last_shown:
+            last_shown = modified
+            watch(read_probes(folder))
+
+    return show_probes
+
+
+class _Probing(TrainerCallback):
+    """Runs the probes in the first process, and keeps their table on disk."""
+
+    def __init__(self, probe: Probe, model: Model, folder: Path, arm: str, on_change: Callable[[], None]) -> None:
+        self.probe = probe
+        self.model = model
+        self.folder = folder
+        self.arm = arm
+        self.on_change = on_change
+        self.table = pd.DataFrame()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step == 0:
+            self.on_step_end(args, state, control)
+        elif (self.folder / PROBES).exists():
+            saved = read_probes(self.folder)
+            self.table = saved[saved["step"] <= state.global_step]
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if not state.is_world_process_zero:
+            return
+        # A probe must not change which dropout the next step draws.
+        with evaluating(self.model.network), torch.random.fork_rng(devices=[]):
+            rows = self.probe(self.model, state.global_step, state.max_steps, self.table)
+        if rows is not None:
+            self.table = pd.concat([self.table, rows.assign(arm=self.arm, step=state.global_step)], ignore_index=True)
+            write(self.table, self.folder / PROBES)
+            self.on_change()
+
+
+class _ProgressBar(TrainerCallback):
+    def __init__(self, arm: str) -> None:
+        self.arm = arm
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        is_hidden = not state.is_world_process_zero
+        self.bar = progress.bar(desc=self.arm, total=state.max_steps, initial=state.global_step, disable=is_hidden)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.bar.update()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.bar.close()
