@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from functools import cache
 
 import pytest
@@ -290,3 +291,55 @@ def test_qlora_runs_and_trains(tmp_path, instructions, bits):
     late = ot.load(tmp_path / "lora", device="cpu")
     late.base.network(IDS)  # quantised layers repack themselves when they first run
     assert_runs_as(late, tuned)
+
+
+def trained_on(base, sound, folder, **loading):
+    """A copy of an adapter, with the card that `ot.train` would have written for this base."""
+    weights = ot.load(base, **loading).weights
+    shutil.copytree(sound, folder)
+    tiny.change_json(folder / "adapter_config.json", base_model_name_or_path=weights.name)
+    card = {"format": 1, "complete": True, "base": weights.name, "weights": weights.fingerprint}
+    (folder / "ontarget.json").write_text(json.dumps(card))
+    return folder
+
+
+def test_an_adapter_goes_only_onto_the_folder_that_it_was_trained_on(sound, folders, tmp_path):
+    base = shutil.copytree(folders()[0], tmp_path / "base")
+    adapter = trained_on(base, sound, tmp_path / "lora")
+    with warnings.catch_warnings(action="error"):
+        assert ot.load(adapter, base=folders()[0]).weights.fingerprint == ot.load(adapter).weights.fingerprint
+    other = tiny.build(tmp_path / "other", seed=7)
+    shutil.copy(other / "model.safetensors", base)
+    for given in (None, "auto", base, other):
+        with pytest.raises(ot.InputError, match="trained on other weights.*copy of the folder.*from_pretrained"):
+            ot.load(adapter, base=given)
+
+
+@pytest.mark.filterwarnings("ignore:.*was trained on")
+def test_a_base_may_be_swapped_for_its_quantised_form_and_back(sound, folders, tmp_path, monkeypatch):
+    monkeypatch.setattr(FbgemmFp8HfQuantizer, "validate_environment", lambda *_, **__: None)
+    whole, rounded = folders()[0], quantised(folders()[0], tmp_path, "fbgemm_fp8")
+    assert ot.load(trained_on(whole, sound, tmp_path / "a"), base=rounded).weights.is_quantised
+    assert not ot.load(trained_on(rounded, sound, tmp_path / "b"), base=whole).weights.is_quantised
+    settings = {"quant_method": "fbgemm_fp8"}
+    assert ot.load(tmp_path / "a", quantization_config=settings).weights.is_quantised
+    assert not ot.load(trained_on(whole, sound, tmp_path / "c", quantization_config=settings)).weights.is_quantised
+
+
+def test_a_hub_base_is_read_at_the_commit_of_the_training(sound, folders, tmp_path, monkeypatch):
+    repository = tiny.hub(tmp_path, monkeypatch, main=tiny.build(tmp_path / "new", seed=7), old=folders()[0])
+    adapter = trained_on("some/tiny", sound, tmp_path / "lora", revision="old")
+    assert_runs_as(ot.load(adapter), ot.load(sound).network)
+    assert ot.load(adapter, base="some/tiny").base.weights.revision == "b" * 40
+    with pytest.raises(ot.InputError, match="trained on other weights.*Leave revision out"):
+        ot.load(adapter, revision="main")
+    with pytest.warns(UserWarning, match="trained on some/tiny"):  # a folder cannot be compared with a commit
+        ot.load(adapter, base=folders()[0])
+
+    (adapter / "ontarget.json").unlink()  # as if it was trained elsewhere
+    tiny.change_json(adapter / "adapter_config.json", revision="old")
+    assert ot.load(adapter).base.weights.revision == "b" * 40
+    assert ot.load(adapter, revision="main").base.weights.revision == "a" * 40
+    shutil.rmtree(repository / "snapshots" / ("b" * 40))
+    with pytest.raises(ot.InputError, match="at revision old.*same weights as base="):
+        ot.load(adapter)

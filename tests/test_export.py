@@ -8,6 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+import architectures
 import ontarget as ot
 import tiny
 from test_decoding import PARALLEL, results, run
@@ -53,6 +54,36 @@ def test_a_merged_adapter_answers_alike_and_its_base_is_unharmed(folders, instru
         ot.export(model, None, folder)
 
 
+def test_a_merged_multimodal_model_has_its_processor_files(tmp_path, monkeypatch):
+    base = architectures.build(tmp_path / "base", "gemma3")
+    adapter = tiny.lora(tmp_path / "lora", base)
+    tiny.hub(tmp_path, monkeypatch, main=base)
+    with pytest.warns(UserWarning, match="was trained on"), pytest.raises(ot.InputError, match="cannot be downloaded"):
+        ot.export(ot.load(adapter, base="some/tiny"), None, tmp_path / "merged")
+    (base / "preprocessor_config.json").write_text("the base's")
+    (base / "processor_config.json").write_text("the base's")
+    (adapter / "processor_config.json").write_text("the adapter's")
+    model = ot.load(adapter)
+    merged = ot.export(model, None, tmp_path / "merged")
+    assert (merged / "preprocessor_config.json").read_text() == "the base's"
+    assert (merged / "processor_config.json").read_text() == "the adapter's"
+    merged = ot.export(ot.load(model.network, tokenizer=model.tokenizer), None, tmp_path / "from memory")
+    assert (merged / "preprocessor_config.json").read_text() == "the base's"
+
+
+def test_a_merged_folder_appears_only_once_it_is_whole(folders, tmp_path, monkeypatch):
+    model, target = ot.load(tiny.lora(tmp_path / "lora", folders()[0])), tmp_path / "out" / "merged"
+
+    def stop_halfway(partial):
+        assert (partial / "model.safetensors").exists() and not target.exists()  # what kill -9 would leave
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(model.tokenizer, "save_pretrained", stop_halfway)
+    with pytest.raises(KeyboardInterrupt):
+        ot.export(model, None, target)
+    assert not any(target.parent.iterdir())
+
+
 @pytest.mark.parametrize(
     ("method", "language", "message"),
     [
@@ -64,6 +95,7 @@ def test_a_merged_adapter_answers_alike_and_its_base_is_unharmed(folders, instru
         (ot.Steer(0), "fr", "layer 0"),
         (ot.Steer(7), "fr", "layer"),
         (ot.Steer(1), "en", "nothing to export"),
+        (ot.ScriptBoost(style="TLP"), "fr", "its style 'TLP' .* without the style"),
         (None, None, "no peft adapter"),
     ],
 )

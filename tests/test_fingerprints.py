@@ -44,6 +44,7 @@ EDITS = {
     "every second sign": lambda net: embeddings(net)[:, 1::2].neg_(),
     "a small tensor": lambda net: layer(net).input_layernorm.weight.data.mul_(2),
     "a new tensor": lambda net: setattr(layer(net).input_layernorm, "weight", nn.Parameter(torch.zeros(32))),
+    "a strided view": lambda net: layer(net).register_buffer("corner", torch.ones(4, 5)[:1, 2]),
     "a buffer": lambda net: net.get_decoder().rotary_emb.inv_freq.mul_(2),
     "an activation": lambda net: setattr(layer(net).mlp, "act_fn", nn.ReLU()),
     "another activation": lambda net: setattr(layer(net).mlp, "act_fn", nn.Tanh()),

@@ -110,14 +110,7 @@ def test_what_a_network_in_memory_cannot_do_is_refused(folders, instructions, tm
 
 
 def test_a_revision_is_the_one_that_is_read(folders, instructions, tmp_path, monkeypatch):
-    """Two commits of one name, in a hub cache that is made here."""
-    home = tmp_path / "models--some--tiny"
-    for branch, commit, folder in [("main", "a" * 40, folders()[0]), ("old", "b" * 40, folders()[1])]:
-        shutil.copytree(folder, home / "snapshots" / commit)
-        (home / "refs").mkdir(exist_ok=True)
-        (home / "refs" / branch).write_text(commit)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    tiny.hub(tmp_path, monkeypatch, main=folders()[0], old=folders()[1])
     for revision, folder in zip((None, "old"), folders()):
         named = run(ot.load("some/tiny", revision=revision), instructions, ot.Vanilla(), run_dir=tmp_path / "run")
         assert results(named) == results(run(ot.load(folder), instructions, ot.Vanilla()))

@@ -1,5 +1,6 @@
 """Devices, dtypes, the card's memory, and checkpoints that only a multimodal class reads."""
 
+import shutil
 import subprocess
 import sys
 import warnings
@@ -7,13 +8,14 @@ import warnings
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForImageTextToText, Mxfp4Config
+from transformers.quantizers.quantizer_mxfp4 import Mxfp4HfQuantizer
 from transformers.utils import is_timm_available
 
 import architectures
 import ontarget as ot
 import tiny
-from ontarget.models import processes
+from ontarget.models import hooks, processes
 
 
 def program(folder, name, script):
@@ -37,6 +39,86 @@ def test_on_a_gpu_bloom_takes_fp16_with_its_base_and_its_adapters(folders, tmp_p
     for model in (ot.load(bloom, base=base), ot.load(adapter)):
         assert (model.weights.dtype, model.base.weights.dtype) == (torch.float16, torch.float16)
     assert ot.load(bloom, dtype="bfloat16").weights.dtype == ot.load(llama).weights.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "gemma3_text", "gemma3", "gemma3n_text", "glm4"])
+def test_a_model_that_overflows_never_gets_fp16(folders, tmp_path, card, monkeypatch, kind):
+    folder = folders(kind)[0] if kind in tiny.SHAPES else architectures.build(tmp_path, kind)
+    assert ot.load(folder).weights.dtype == torch.bfloat16
+    monkeypatch.setattr("torch.cuda.is_bf16_supported", lambda **_: False)  # as on a T4
+    assert (ot.load(folder).weights.dtype, ot.load(folders()[0]).weights.dtype) == (torch.float32, torch.float16)
+    for dtype in ("float16", torch.float16):
+        with pytest.raises(ot.InputError, match="overflows in float16.*float32"):
+            ot.load(folder, dtype=dtype)
+    halved = architectures.auto_class(kind).from_pretrained(folder, dtype=torch.float16)
+    with pytest.raises(ot.InputError, match="overflows in float16"):
+        ot.load(halved, tokenizer=tiny.tokenizer())
+
+
+def test_no_index_travels_with_the_inputs_of_a_spread_model(folders):
+    """Accelerate moves every tensor argument to the first device, and an index there fails on the last's states."""
+    network = ot.load(folders()[0], device="cpu").network
+    sequences = [[5, 6, 7, 8], [9, 10]]
+    hidden = [network(torch.tensor([ids]), output_hidden_states=True).hidden_states[1][0, 1:] for ids in sequences]
+    tensor_arguments = set()
+
+    def note(_module, _arguments, inputs):
+        tensor_arguments.update(name for name, value in inputs.items() if torch.is_tensor(value))
+
+    network.register_forward_pre_hook(note, with_kwargs=True)
+    assert torch.allclose(hooks.layer_means(network, sequences)[0], torch.cat(hidden).mean(0), atol=1e-4)
+    assert tensor_arguments == {"input_ids", "attention_mask"}
+
+
+def test_logits_come_back_to_the_device_of_the_inputs(model):
+    """The inputs are on `meta`, and every layer is on the CPU."""
+    ids = torch.tensor([[5, 6, 7]])
+
+    def to_the_cpu(_module, arguments, inputs):
+        return arguments, inputs | {"input_ids": ids}
+
+    with model.network.register_forward_pre_hook(to_the_cpu, with_kwargs=True):
+        logits = hooks.logits_at(model.network, ids > 5, input_ids=ids.to("meta"))
+    assert logits.is_meta and logits.shape == (2, 600)
+
+
+@pytest.mark.parametrize("settings", [Mxfp4Config(dequantize=True), {"quant_method": "mxfp4", "dequantize": True}])
+def test_a_request_to_dequantise_gpt_oss_is_kept(tmp_path, monkeypatch, settings):
+    monkeypatch.setattr(Mxfp4HfQuantizer, "validate_environment", lambda *_, **__: None)  # as on an H100
+    folder = architectures.build(tmp_path, "gpt_oss")
+    tiny.change_json(folder / "config.json", quantization_config={"quant_method": "mxfp4"})
+    packed, plain = ot.load(folder).weights, ot.load(folder, quantization_config=settings).weights
+    assert (packed.is_quantised, packed.trainable) == (True, False)
+    assert (plain.is_quantised, plain.trainable) == (False, True)
+
+
+def test_a_folder_has_one_name_however_it_is_written(folders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("m", "m-Instruct"):
+        shutil.copytree(folders()[0], name)
+    assert {ot.load(name).name for name in ("m", "./m", "m/", "./m/.", f"../{tmp_path.name}/m")} == {"m"}
+    assert ot.load(tmp_path / "m").name == ot.load(f"{tmp_path}/m/").name == f"{tmp_path}/m"
+    assert ot.load("./m-Instruct/", base="auto").base.name == "m"
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "longest"), [("phi3-longrope", {}, 24), ("llama4_text", {"floor_scale": 16}, 15)]
+)
+def test_a_row_is_refused_just_where_padding_would_change_another(tmp_path, kind, changes, longest):
+    model = ot.load(architectures.build(tmp_path, kind, **changes), device="cpu")
+    short = [5, 6, 7, 8]
+
+    @torch.no_grad()
+    def logits_beside(length):
+        inputs = hooks.padded_inputs([short, [9] * length], left=True)
+        positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+        return model.network(**inputs, position_ids=positions).logits[0, -1]
+
+    assert torch.allclose(logits_beside(longest), logits_beside(len(short)), atol=1e-4)
+    assert not torch.allclose(logits_beside(longest + 1), logits_beside(len(short)), atol=1e-4)
+    model.check_length("row", longest - 2, 2)
+    with pytest.raises(ot.InputError, match=f"past {longest} .* which rows run together.*lower max_new_tokens"):
+        model.check_length("row", longest - 2, 3)
 
 
 @pytest.mark.slow

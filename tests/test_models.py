@@ -111,7 +111,7 @@ def test_the_method_in_the_docs_gets_everything(model, sentences, tmp_path):
     assert results(answers[0::3]) == results(answers[1::3]) != results(answers[2::3])
     assert run(model, sentences, methods, num_beams=2, run_dir=tmp_path).attrs["tokens"]["computed"] == 0
     assert ot.explain(model, sentences.iloc[0], methods[1], max_new_tokens=8)["overruled"].any()
-    assert "AntiEnglish(weight=0.8)" in ot.table(ot.summarize(ot.score(answers))).to_markdown()
+    assert methods[1].title in repr(ot.table(ot.summarize(ot.score(answers))))
 
 
 @pytest.mark.parametrize("method", [ot.PED(0.3), ot.Steer(0, 4, PARALLEL), ot.AntiLM(0.9)])

@@ -1,5 +1,7 @@
 """Tiny random models of many architectures, with a tokenizer trained on the built-in data."""
 
+import json
+import shutil
 from functools import cache
 
 import torch
@@ -80,3 +82,19 @@ def lora(folder, base):
     config = LoraConfig(r=4, lora_alpha=32, target_modules="all-linear", init_lora_weights=False)
     get_peft_model(AutoModelForCausalLM.from_pretrained(base), config).save_pretrained(folder)
     return folder
+
+
+def hub(home, monkeypatch, **branches):
+    """Make an offline hub cache in which `some/tiny` has a folder on each branch. Its commits are aaa…, bbb…"""
+    repository = home / "models--some--tiny"
+    (repository / "refs").mkdir(parents=True)
+    for letter, (branch, folder) in zip("abc", branches.items()):
+        shutil.copytree(folder, repository / "snapshots" / (letter * 40))
+        (repository / "refs" / branch).write_text(letter * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    return repository
+
+
+def change_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))

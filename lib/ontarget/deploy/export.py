@@ -3,9 +3,11 @@
 import copy
 import json
 import math
-import warnings
+import shutil
 from pathlib import Path
 from typing import Any
+
+from transformers.utils import cached_file
 
 from ontarget import languages, storage
 from ontarget.engine.jobs import one_method
@@ -19,6 +21,8 @@ from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_CARD, ADAPTER_FORMAT, Model, check_loaded
 from ontarget.prompts import Phrases
 
+_PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json", "video_preprocessor_config.json")
+
 
 def export(model: Model, method: Method | None, path: str | Path, *, language: str | None = None) -> Path:
     """Write a remedy for other programs, and return its path.
@@ -30,41 +34,48 @@ def export(model: Model, method: Method | None, path: str | Path, *, language: s
     | `Vanilla()` or `None`, with an adapter as `model` | A folder with the merged model |
     """
     check_loaded(model, "ot.export")
-    method, path = one_method(method or Vanilla()), Path(path).expanduser()
-    if type(method) is Vanilla:
-        _merge(model, path)
-    elif type(method) not in (Steer, ScriptBoost):
-        raise InputError(f"{method.family} cannot be exported: {_why_not(method)}.")
+    method = one_method(method or Vanilla())
+    path = Path(path).expanduser()
+    _check_exportable(method)
+    if isinstance(method, Vanilla):
+        _write_merged(model, path)
     elif language is None:
         raise InputError(f"An exported {method.family} serves one language. Name it, as in language='de'.")
     elif isinstance(method, Steer):
-        _control_vector(model, method, languages.tag(language), path)
+        _write_control_vector(model, method, languages.tag(language), path)
     elif isinstance(method, ScriptBoost):
+        biases = _logit_biases(model, method, languages.variety(language))
         with storage.replacing(path) as partial:
-            partial.write_text(json.dumps(_biases(model, method, languages.variety(language))), "utf-8")
-    if method.style:
-        warnings.warn(
-            f"The style {method.style!r} is not part of the export. ot.preview shows its prompt.", stacklevel=2
-        )
+            partial.write_text(json.dumps(biases), "utf-8")
     return path
 
 
-def _why_not(method: Method) -> str:
+def _check_exportable(method: Method) -> None:
     if isinstance(method, Wrapper):
-        return "it reads the answer with a detector, which no file can. Use ot.reply"
-    if len(method.parts) > 1:
-        return "it is a sum. Export each part that can be, or use ot.applied"
-    return "its term is worked out anew at each step, and a file holds only a fixed one. Use ot.applied"
+        reason = "it reads the answer with a detector, which no file can. Use ot.reply"
+    elif len(method.parts) > 1:
+        reason = "it is a sum. Export each part that can be, or use ot.applied"
+    elif type(method) not in (Vanilla, Steer, ScriptBoost):
+        reason = "its term is worked out anew at each step, and a file holds only a fixed one. Use ot.applied"
+    elif method.style:
+        reason = (
+            f"its style {method.style!r} is a way to write the prompt, which no file holds. Export it without the "
+            "style, and write your prompts as ot.preview shows them"
+        )
+    else:
+        return
+    raise InputError(f"{method.family} cannot be exported: {reason}.")
 
 
-def _control_vector(model: Model, method: Steer, language: str, path: Path) -> None:
+def _write_control_vector(model: Model, method: Steer, language: str, path: Path) -> None:
     gguf = import_extra("gguf", "gguf")
     if method.layer == 0:
         raise InputError("llama.cpp cannot steer layer 0. Choose a later one.")
-    main = method.streams(Row({"id": "", "language": language, "prompt": "."}, "raw", model, Phrases())).get(MAIN)
-    if main is None:
+    any_row = Row({"id": "", "language": language, "prompt": "."}, "raw", model, Phrases())
+    stream = method.streams(any_row).get(MAIN)
+    if stream is None:
         raise InputError("Steering toward English, or with strength 0, changes nothing. There is nothing to export.")
-    vector = main.shifts[0].vector(model).float().cpu().numpy()
+    vector = stream.shifts[0].vector(model).float().cpu().numpy()
     with storage.replacing(path) as partial:
         writer = gguf.GGUFWriter(partial, "controlvector")
         writer.add_string("controlvector.model_hint", model.weights.config.model_type)
@@ -78,40 +89,47 @@ def _control_vector(model: Model, method: Steer, language: str, path: Path) -> N
             writer.close()
 
 
-def _biases(model: Model, method: ScriptBoost, language: str) -> list[tuple[int, float | bool]]:
-    """Raising the script's tokens or lowering the others comes to the same, so this is the shorter list."""
-    every = set(range(model.weights.config.get_text_config().vocab_size))
-    ours = every & set(script_tokens(model, language))
+def _logit_biases(model: Model, method: ScriptBoost, language: str) -> list[tuple[int, float | bool]]:
+    """Return the shorter of two lists with the same effect: the script's tokens raised, or all others lowered."""
+    vocabulary = set(range(model.weights.config.get_text_config().vocab_size))
+    in_script = vocabulary & set(script_tokens(model, language))
+    others = vocabulary - in_script
     if method.bonus == math.inf:
-        return [(token, False) for token in sorted(every - ours)]
-    if len(ours) < len(every - ours):
-        return [(token, float(method.bonus)) for token in sorted(ours)]
-    return [(token, -float(method.bonus)) for token in sorted(every - ours)]
+        return [(token, False) for token in sorted(others)]
+    if len(in_script) < len(others):
+        return [(token, float(method.bonus)) for token in sorted(in_script)]
+    return [(token, -float(method.bonus)) for token in sorted(others)]
 
 
-def _merge(model: Model, folder: Path) -> None:
+def _write_merged(model: Model, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another place for the merged model.")
-    merged = _own_copy(model).merge_and_unload()
-    card = {"frame": model.codec.frame, "template_options": model.codec.template_options}
+    merged = _separate_copy(model).merge_and_unload()
+    card = {
+        "format": ADAPTER_FORMAT,
+        "complete": True,
+        "frame": model.codec.frame,
+        "template_options": model.codec.template_options,
+    }
     with storage.replacing(folder) as partial:
         merged.save_pretrained(partial)
         model.tokenizer.save_pretrained(partial)
-        storage.write_json(partial / ADAPTER_CARD, {"format": ADAPTER_FORMAT, "complete": True} | card)
+        if merged.config.get_text_config() is not merged.config:
+            _copy_processor_files(model, partial)
+        storage.write_json(partial / ADAPTER_CARD, card)
 
 
-def _own_copy(model: Model) -> Any:
-    """Merging overwrites the weights, which an adapter shares with its base."""
+def _separate_copy(model: Model) -> Any:
+    """Return the peft network on tensors of its own. Merging would overwrite those that it shares with its base."""
     from ontarget.models.adapters import Adapter  # peft takes seconds to import
 
     weights = model.weights
-    is_live = isinstance(weights, Live) and hasattr(weights.network, "merge_and_unload")
-    if not is_live and not isinstance(weights, Adapter):
+    is_peft_in_memory = isinstance(weights, Live) and hasattr(weights.network, "merge_and_unload")
+    if not is_peft_in_memory and not isinstance(weights, Adapter):
         raise InputError(
             f"{model.name} has no peft adapter to merge. Give one, or a Steer or ScriptBoost as the method."
         )
-    asked = isinstance(weights, Adapter) and weights.base.loading.quantization_config
-    if asked or getattr(weights.config, "quantization_config", None):
+    if weights.is_quantised:
         raise InputError(
             "Merging into quantised weights would round the adapter away. Load it on the unquantised base."
         )
@@ -119,3 +137,21 @@ def _own_copy(model: Model) -> Any:
         weights.check_unedited("ot.export")
         return Adapter(weights.name, weights.base.fresh()).network
     return copy.deepcopy(weights.network)
+
+
+def _copy_processor_files(model: Model, folder: Path) -> None:
+    """Copy the settings for pictures and sound. Other programs do not load a multimodal model without them."""
+    for weights in reversed(model.all_weights):  # the adapter's own files overwrite its base's
+        source = weights.config.name_or_path if isinstance(weights, Live) else weights.name
+        for name in _PROCESSOR_FILES:
+            try:
+                path = cached_file(source, name, revision=weights.revision)
+            except (OSError, ValueError):  # each model has only some of them
+                continue
+            shutil.copyfile(str(path), folder / name)
+    is_from_hub = any(weights.revision for weights in model.all_weights)
+    if is_from_hub and not any((folder / name).exists() for name in _PROCESSOR_FILES):
+        raise InputError(
+            f"The processor files of {model.name}'s base cannot be downloaded. Go online, or put its "
+            "preprocessor_config.json into the adapter's folder."
+        )

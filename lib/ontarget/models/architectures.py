@@ -10,8 +10,8 @@ from transformers.quantizers import AutoHfQuantizer, AutoQuantizationConfig
 
 from ontarget.errors import InputError, first_line
 
-_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention", "attention", "hybrid"}
-_ONLY_MULTIMODAL = {"mistral3"}  # no causal class reads these checkpoints, but their own runs on text alone
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention", "attention", "hybrid"}
+_ONLY_MULTIMODAL = {"mistral3"}  # no causal class reads these checkpoints, but their own class runs on text alone
 _TOWERS = {
     "audio_tower",
     "embed_audio",
@@ -24,59 +24,86 @@ _TOWERS = {
 
 
 def auto_class(config: Any) -> Any:
-    return AutoModelForImageTextToText if config.model_type in _ONLY_MULTIMODAL else AutoModelForCausalLM
+    if config.model_type in _ONLY_MULTIMODAL:
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
 
 
 def skeleton(config: Any) -> Any:
-    """The network's modules and shapes, with no weights."""
+    """Return the network's modules and shapes, with no weights."""
     with torch.device("meta"):
-        return auto_class(config).from_config(copy.deepcopy(config), trust_remote_code=_has_own_code(config))
+        return auto_class(config).from_config(copy.deepcopy(config), trust_remote_code=_has_remote_code(config))
 
 
-def _has_own_code(config: Any) -> bool:
-    """Such a configuration exists only where the user has trusted its code."""
+def _has_remote_code(config: Any) -> bool:
+    """Return whether the configuration's class came with the model. If so, the user has already trusted that code."""
     return not type(config).__module__.startswith("transformers.")
 
 
 def in_tower(name: str) -> bool:
-    """Whether a module or parameter serves only pictures or sound, so that no text passes through it."""
+    """Return whether a module or parameter serves only pictures or sound, so that no text passes through it."""
     return not _TOWERS.isdisjoint(name.split("."))
 
 
 def longrope_switch(text_config: Any) -> int | None:
-    """LongRoPE turns every position differently once a text outgrows this length. None for any other model."""
+    """Return the length past which LongRoPE rotates every position differently, or None for any other model."""
     rope = getattr(text_config, "rope_parameters", None) or {}
-    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+    if rope.get("rope_type") == "longrope":
+        return rope["original_max_position_embeddings"]
+    return None
+
+
+def exact_length(text_config: Any) -> int | None:
+    """Return the length up to which the rows of a batch cannot change each other, or None if they never can.
+
+    Past it, transformers rescales every row by the batch's longest: the positions under LongRoPE, and the attention
+    of Llama 4, from its `floor_scale`-th token on.
+    """
+    if getattr(text_config, "attn_temperature_tuning", False):
+        return text_config.floor_scale - 1
+    return longrope_switch(text_config)
 
 
 def check_architecture(name: str, config: Any) -> None:
-    text = config.get_text_config()
-    layers = getattr(text, "layer_types", None)
-    attends = getattr(text, "num_attention_heads", None) and (not layers or _ATTENTION & set(layers))
-    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or config.model_type in _ONLY_MULTIMODAL
-    causal |= _has_own_code(config) and "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-    decoder = causal and type(config) not in MODEL_FOR_MASKED_LM_MAPPING
-    if config.is_encoder_decoder or not decoder or not attends or config.model_type in ("rwkv", "recurrent_gemma"):
+    if not _is_decoder(config) or not _has_attention(config):
         raise InputError(
             f"{name!r} has the unsupported architecture {config.model_type!r}. Use a decoder-only model with "
             "attention, such as Llama, Qwen, Gemma, GPT-2, BLOOM or XGLM."
         )
-    if text is not config:
+    if config.get_text_config() is not config:
         try:
             skeleton(config)
         except ImportError as error:  # Gemma 3n's vision tower is timm's
             raise InputError(f"{name!r} needs another package: {' '.join(str(error).split())}") from error
 
 
-def quantisation(asked: Any) -> Any:
-    """One of transformers' quantisation configurations, from itself or from its settings as a dict."""
-    if not asked or hasattr(asked, "quant_method"):
-        return asked or None
+def _is_decoder(config: Any) -> bool:
+    if config.is_encoder_decoder or type(config) in MODEL_FOR_MASKED_LM_MAPPING:
+        return False
+    if _has_remote_code(config) and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+        return True
+    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or config.model_type in _ONLY_MULTIMODAL
+
+
+def _has_attention(config: Any) -> bool:
+    text_config = config.get_text_config()
+    if config.model_type in ("rwkv", "recurrent_gemma") or not getattr(text_config, "num_attention_heads", None):
+        return False
+    layer_types = getattr(text_config, "layer_types", None)
+    return not layer_types or not _ATTENTION_LAYERS.isdisjoint(layer_types)
+
+
+def as_quantization_config(settings: Any) -> Any:
+    """Return one of transformers' quantisation configurations, from itself or from its settings as a dict."""
+    if not settings:
+        return None
+    if hasattr(settings, "quant_method"):
+        return settings
     try:
-        return AutoQuantizationConfig.from_dict(dict(asked))
+        return AutoQuantizationConfig.from_dict(dict(settings))
     except (ImportError, TypeError, ValueError) as error:
         raise InputError(
-            f"quantization_config cannot be {asked!r}: {first_line(error).rstrip('.')}. Give one of transformers' "
+            f"quantization_config cannot be {settings!r}: {first_line(error).rstrip('.')}. Give one of transformers' "
             "configurations, or its settings, as in {load_in_4bit: true}."
         ) from error
 

@@ -12,25 +12,35 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ontarget.errors import InputError, check_choice
 
+_OVERFLOW_IN_FLOAT16 = ("gemma2", "gemma3", "glm4")  # the beginnings of model types
+
 
 def choose_device(device: str) -> str:
-    if device == "auto":
-        if torch.cuda.is_available():
-            return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
-        if trouble := _unusable_card():
-            warnings.warn(f"{trouble} Until then models run on the CPU; device='cpu' silences this.", stacklevel=3)
-        return "mps" if torch.backends.mps.is_available() else "cpu"
+    if device != "auto":
+        _check_device(device)
+        return str(device)
+    if torch.cuda.is_available():
+        return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
+    trouble = _unusable_card()
+    if trouble:
+        warnings.warn(f"{trouble} Until then models run on the CPU; device='cpu' silences this.", stacklevel=3)
+    if torch.backends.mps.is_available():
+        return "mps"
+    return "cpu"
+
+
+def _check_device(device: str) -> None:
     try:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        trouble = _unusable_card() if str(device).startswith("cuda") else None
-        fix = trouble or "Use device='auto' or 'cpu'."
+        fix = "Use device='auto' or 'cpu'."
+        if str(device).startswith("cuda"):
+            fix = _unusable_card() or fix
         raise InputError(f"The device {device!r} is not available here. {fix}") from error
-    return str(device)
 
 
 def _unusable_card() -> str | None:
-    """Why torch cannot use this machine's NVIDIA card, and the fix. None if it can, or there is none to use."""
+    """Return why torch cannot use this machine's NVIDIA card, with the fix. None if it can, or there is no card."""
     if torch.cuda.is_available() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -57,22 +67,36 @@ def check_dtype(dtype: str | torch.dtype) -> None:
 
 
 def choose_dtype(dtype: str | torch.dtype, device: str, config: Any) -> torch.dtype:
-    if isinstance(dtype, torch.dtype):
-        return dtype
     if dtype != "auto":
-        return getattr(torch, dtype)
+        requested = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+        check_overflow(requested, config)
+        return requested
     if not device.startswith("cuda"):
         return torch.float32
     # BLOOM's ALiBi bias grows with the position and takes the model's dtype, so bf16 gives neighbours the same one.
     # Of the other ALiBi models, MPT keeps the bias in fp32, and Falcon rounds it to bf16 whatever its dtype.
-    if config.model_type == "bloom" or not torch.cuda.is_bf16_supported(including_emulation=False):
+    if config.model_type == "bloom":
         return torch.float16
-    return torch.bfloat16
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    if config.model_type.startswith(_OVERFLOW_IN_FLOAT16):
+        return torch.float32
+    return torch.float16
+
+
+def check_overflow(dtype: torch.dtype, config: Any) -> None:
+    """Refuse float16 for a model whose activations do not fit into it."""
+    if dtype == torch.float16 and config.model_type.startswith(_OVERFLOW_IN_FLOAT16):
+        raise InputError(
+            f"A {config.model_type} model overflows in float16. Use bfloat16, or float32 on a card that lacks it."
+        )
 
 
 def without_cudnn_attention() -> AbstractContextManager:
-    """torch prefers cuDNN's attention on recent cards. It plans anew for every shape, and is reported to give NaN
-    gradients on masked batches (pytorch#196678) and wrong output with few key heads (pytorch#193893).
+    """Return a context in which torch uses any attention backend but cuDNN's, which it prefers on recent cards.
+
+    That one plans anew for every shape. It is reported to give NaN gradients on masked batches (pytorch#196678), and
+    wrong output with few key heads (pytorch#193893).
     """
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
@@ -84,7 +108,10 @@ def free_memory() -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an error class for it. MPS and the CPU say so in a `RuntimeError`."""
-    said = "out of memory" in str(error) or "can't allocate memory" in str(error)
-    said |= str(error) == "could not create a primitive"  # all that oneDNN says
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (isinstance(error, RuntimeError) and said)
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    if not isinstance(error, RuntimeError):  # which is what MPS and the CPU raise
+        return False
+    message = str(error)
+    is_from_onednn = message == "could not create a primitive"
+    return is_from_onednn or "out of memory" in message or "can't allocate memory" in message

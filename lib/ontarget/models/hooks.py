@@ -15,9 +15,8 @@ from ontarget.models.devices import without_cudnn_attention
 
 def padded(sequences: Sequence[Sequence[int]], fill: int = 0, *, left: bool = False) -> Tensor:
     rows = [torch.tensor(sequence, dtype=torch.long) for sequence in sequences]
-    return nn.utils.rnn.pad_sequence(
-        rows, batch_first=True, padding_value=fill, padding_side="left" if left else "right"
-    )
+    side = "left" if left else "right"
+    return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=fill, padding_side=side)
 
 
 def padded_inputs(sequences: Sequence[Sequence[int]], device: Any = "cpu", *, left: bool = False) -> dict[str, Tensor]:
@@ -26,21 +25,25 @@ def padded_inputs(sequences: Sequence[Sequence[int]], device: Any = "cpu", *, le
 
 
 def by_length(lengths: Sequence[int], size: int) -> list[list[int]]:
-    """Batches of indices, longest first, so that each needs little padding."""
+    """Return batches of indices, longest first, so that each needs little padding."""
     order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
     return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 def unwrap(network: Any) -> Any:
-    """The transformers model under DDP and peft."""
+    """Return the transformers model under DDP and peft."""
     network = getattr(network, "module", network)
-    return network.get_base_model() if hasattr(network, "get_base_model") else network
+    if hasattr(network, "get_base_model"):
+        return network.get_base_model()
+    return network
 
 
 @contextmanager
 def evaluating(*networks: Any) -> Iterator[None]:
-    """No gradients, no dropout and no cuDNN attention. A module that was in training mode is so again afterwards."""
-    training = [module for network in networks for module in network.modules() if module.training]
+    """Switch off gradients, dropout and cuDNN attention. Modules that were in training mode return to it."""
+    training = []
+    for network in networks:
+        training += [module for module in network.modules() if module.training]
     try:
         for module in training:
             module.training = False
@@ -52,21 +55,24 @@ def evaluating(*networks: Any) -> Iterator[None]:
 
 
 def arguments(network: Any) -> set[str]:
-    """What `forward` really takes: it swallows unknown keywords silently."""
+    """Return the names that `forward` really takes. It ignores any other keyword silently."""
     return set(inspect.signature(type(unwrap(network)).forward).parameters)
 
 
 def cache_argument(network: Any) -> str:
-    """transformers renamed it."""
+    """Return the name of `forward`'s cache argument, which depends on the version of transformers."""
     return "cache" if "cache" in arguments(network) else "past_key_values"
 
 
 def residual(network: Any, states: Tensor) -> Tensor:
-    """A view [rows, positions, hidden]. Gemma 3n stacks several residual streams, and attends over one of them."""
-    return states if states.ndim == 3 else states[network.config.get_text_config().altup_active_idx]
+    """Return the residual stream, [rows, positions, hidden]. Of the several that Gemma 3n stacks, the active one."""
+    if states.ndim == 3:
+        return states
+    return states[network.config.get_text_config().altup_active_idx]
 
 
 def blocks(network: Any) -> nn.ModuleList:
+    """Return the decoder's layers."""
     count = network.config.get_text_config().num_hidden_layers
     for module in unwrap(network).get_decoder().modules():
         if isinstance(module, nn.ModuleList) and len(module) == count:
@@ -78,7 +84,7 @@ def blocks(network: Any) -> nn.ModuleList:
 def layer_outputs(network: Any, edits: Mapping[int, Callable[[Tensor], Tensor]]) -> Iterator[None]:
     """Pass the output of some layers, [rows, positions, hidden], through a function each."""
 
-    def edited(edit: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+    def apply(edit: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
         if states.ndim == 3:
             return edit(states)
         stacked = states.clone()
@@ -86,7 +92,9 @@ def layer_outputs(network: Any, edits: Mapping[int, Callable[[Tensor], Tensor]])
         return stacked
 
     def hook(edit: Callable[[Tensor], Tensor], _module: nn.Module, _inputs: Any, output: Any) -> Any:
-        return (edited(edit, output[0]), *output[1:]) if isinstance(output, tuple) else edited(edit, output)
+        if isinstance(output, tuple):
+            return (apply(edit, output[0]), *output[1:])
+        return apply(edit, output)
 
     with ExitStack() as stack:
         for layer, edit in edits.items():
@@ -95,29 +103,38 @@ def layer_outputs(network: Any, edits: Mapping[int, Callable[[Tensor], Tensor]])
 
 
 def logits_at(network: Any, where: Tensor, **inputs: Any) -> Tensor:
-    """Logits [where.sum(), vocabulary]. The head sees only those positions; any scaling after it still applies."""
+    """Return the logits [where.sum(), vocabulary] at the positions of a boolean mask, on the device of `input_ids`.
 
-    def select(_module: nn.Module, states: tuple[Tensor, ...]) -> tuple[Tensor]:
-        return (states[0][where.to(states[0].device)][None],)
+    The head sees only those positions, and any scaling after it still applies. A tensor as `logits_to_keep` would not
+    do: under a `device_map`, Accelerate moves it to the first device, and it then indexes states on the last.
+    """
+
+    def select(_module: nn.Module, head_inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
+        states = head_inputs[0]
+        return (states[where.to(states.device)][None],)
 
     with unwrap(network).get_output_embeddings().register_forward_pre_hook(select):
-        return network(**inputs).logits[0]
+        logits = network(**inputs).logits[0]
+    return logits.to(inputs["input_ids"].device)
 
 
 def layer_means(network: Any, sequences: Sequence[Sequence[int]], batch_size: int = 8) -> Tensor:
-    """Each layer's mean output [layers, hidden] over all tokens but the first, whose state is an outlier."""
-    sums: dict[int, Any] = {}
+    """Return each layer's mean output [layers, hidden], over all tokens but the first, whose state is an outlier."""
+    sums: list[Any] = [0] * len(blocks(network))
 
     def add(layer: int, counted: Tensor, states: Tensor) -> Tensor:
-        sums[layer] = sums.get(layer, 0) + states[counted.to(states.device)].float().sum(0).cpu()
+        sums[layer] += states[counted.to(states.device)].float().sum(0).cpu()
         return states
 
-    for some in by_length([len(sequence) for sequence in sequences], batch_size):
-        inputs = padded_inputs([sequences[i] for i in some], network.device)
+    lengths = [len(sequence) for sequence in sequences]
+    for batch in by_length(lengths, batch_size):
+        inputs = padded_inputs([sequences[i] for i in batch], network.device)
         counted = inputs["attention_mask"].bool()
         counted[:, 0] = False
-        edits = {i: partial(add, i, counted) for i in range(len(blocks(network)))}
+        one_position = torch.zeros_like(counted)  # no logits are needed
+        one_position[0, 0] = True
+        edits = {layer: partial(add, layer, counted) for layer in range(len(sums))}
         with evaluating(network), layer_outputs(network, edits):
-            # Given a number of logits to keep, Gemma 4 would skip the other positions in its last layers.
-            network(**inputs, use_cache=False, logits_to_keep=torch.tensor([0]))
-    return torch.stack([sums[layer] for layer in sorted(sums)]) / max(1, sum(len(s) - 1 for s in sequences))
+            logits_at(network, one_position, **inputs, use_cache=False)
+    n_counted = sum(lengths) - len(lengths)
+    return torch.stack(sums) / max(1, n_counted)

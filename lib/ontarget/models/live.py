@@ -1,10 +1,10 @@
 """Networks that are already in memory. They are the user's, and are used as they are."""
 
-import copy
 from typing import Any
 
 from ontarget.errors import InputError
 from ontarget.models.architectures import check_architecture, saved_quantisation
+from ontarget.models.devices import check_overflow
 from ontarget.models.weights import Weights, eos_id_set
 
 
@@ -42,22 +42,24 @@ class Live(Weights):
 
 
 class WithoutAdapters(Live):
-    """The base of a peft model: another module tree over the same tensors, with the adapters off."""
+    """The base of a peft model: a second module tree over the same tensors, with the adapters switched off."""
 
-    def __init__(self, network: Any, given_name: str | None) -> None:
-        super().__init__(network, given_name and f"{given_name} without its adapter")
-        self._places: list[int] = []
+    def __init__(self, network: Any, name: str | None) -> None:
+        super().__init__(network, name and f"{name} without its adapter")
+        self._addresses: list[int] = []
 
     @property
     def network(self) -> Any:  # type: ignore[override]
-        from ontarget.models.adapters import shared_tensors
+        from ontarget.models.adapters import copy_modules  # peft takes seconds to import
 
         if not has_own_base(self._network):  # running the copy would take a merged adapter out of the user's weights
             raise InputError("The adapter has been merged since ot.load, so its base is gone. Unmerge it first.")
-        if self._places != (places := [p.data_ptr() for p in self._network.parameters()]):  # it may have been moved
-            self._copy, self._places = copy.deepcopy(self._network, shared_tensors(self._network, ())).eval(), places
+        addresses = [parameter.data_ptr() for parameter in self._network.parameters()]
+        if addresses != self._addresses:  # this is the first use, or the network was moved
+            self._copy = copy_modules(self._network).eval()
             for layer in _adapter_layers(self._copy):
                 layer.enable_adapters(False)
+            self._addresses = addresses
         return self._copy
 
     def _find_edition(self) -> str:
@@ -67,7 +69,7 @@ class WithoutAdapters(Live):
 
 
 def has_own_base(network: Any) -> bool:
-    """Whether it has adapters that are not merged into its weights."""
+    """Return whether a network has adapters that are not merged into its weights."""
     layers = _adapter_layers(network)
     return bool(layers) and not any(getattr(layer, "merged", False) for layer in layers)
 
@@ -75,19 +77,21 @@ def has_own_base(network: Any) -> bool:
 def _adapter_layers(network: Any) -> list:
     if not getattr(network, "peft_config", None):
         return []
-    from peft.tuners.tuners_utils import BaseTunerLayer  # peft takes seconds to import
+    from peft.tuners.tuners_utils import BaseTunerLayer
     from peft.utils.other import AuxiliaryTrainingWrapper
 
     return [module for module in network.modules() if isinstance(module, BaseTunerLayer | AuxiliaryTrainingWrapper)]
 
 
 def check_network(network: Any) -> None:
+    """Refuse a network in memory that `ot.load` would refuse on disk."""
     if not getattr(network, "generation_config", None) or not hasattr(network, "generate"):
         raise InputError(
             f"A {type(network).__name__} cannot generate text. Give a model from AutoModelForCausalLM, or a peft model "
             "around one, and outside any DistributedDataParallel."
         )
     check_architecture(type(network).__name__, network.config)
+    check_overflow(network.dtype, network.config)
     for settings in getattr(network, "peft_config", {}).values():
         from ontarget.models.adapters import check_kind
 

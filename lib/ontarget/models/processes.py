@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 import torch
 
+from ontarget import storage
 from ontarget.errors import InputError, check_number
 from ontarget.launcher import Team, launched
 from ontarget.models.devices import free_memory
@@ -28,19 +29,20 @@ def team_for(model: Model) -> Team:
 
 
 def check_first_gpu(model: Model) -> None:
-    """Training and workers count GPUs from 0, which on a shared box may be someone else's."""
+    """Refuse any GPU but the first visible one. Training and workers count from 0, which may be someone else's."""
     if not launched() and torch.device(model.weights.device).index:
         raise InputError(f"To use {model.weights.device} here, set CUDA_VISIBLE_DEVICES and load with device='auto'.")
 
 
 def must_launch(num_processes: int, model: Model) -> bool:
+    """Return whether a call must start its own worker processes, and refuse if it cannot."""
     check_number("num_processes", num_processes, 1, whole=True)
     if num_processes == 1 or launched():
         return False
     check_first_gpu(model)
-    for reader in filter(None, (model, model.base)):
-        reader.weights.check_unedited("Each process of num_processes")
-    if (model.base or model).weights.loading.device_map:
+    for weights in model.all_weights:
+        weights.check_unedited("Each process of num_processes")
+    if model.weights.loading.device_map:
         raise InputError(
             "num_processes loads one whole model in each process. Leave out device_map, or use one process."
         )
@@ -60,60 +62,83 @@ def launch(
     again and again while they run.
     """
     free_memory()  # the first worker shares this process's card
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
-    shared |= {"OMP_NUM_THREADS": max(1, torch.get_num_threads() // count), "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = _environment(count)
     workers = []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory() as folder_name:
+        folder = Path(folder_name)
         (folder / "call").write_bytes(cloudpickle.dumps((function, model, args, kwargs)))
+        command = [sys.executable, "-m", __name__, folder_name]
         try:
             for rank in range(count):
-                env = os.environ | {k: str(v) for k, v in (shared | {"RANK": rank, "LOCAL_RANK": rank}).items()}
-                command = [sys.executable, "-m", __name__, name]
-                workers.append(subprocess.Popen(command, env=env, stdin=subprocess.PIPE))
-            while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
-                time.sleep(0.1)
-                if meanwhile:
-                    meanwhile()
+                ranks = {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+                workers.append(subprocess.Popen(command, env=environment | ranks, stdin=subprocess.PIPE))
+            exit_codes = _wait(workers, meanwhile)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.communicate()
-        if any(codes):
-            raise _failure(folder, codes)
+        if any(exit_codes):
+            raise _first_failure(folder, exit_codes)
         return cloudpickle.loads((folder / "result").read_bytes())
 
 
-def _failure(folder: Path, codes: list[int | None]) -> Exception:
-    """The first thing that went wrong: the other workers then fail only for having lost a peer."""
-    for rank, code in enumerate(codes):
+def _environment(count: int) -> dict[str, str]:
+    """Return the variables that torchrun would give to each of `count` workers."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        free_port = probe.getsockname()[1]
+    return os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port),
+        "WORLD_SIZE": str(count),
+        "LOCAL_WORLD_SIZE": str(count),
+        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // count)),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+
+
+def _wait(workers: list[subprocess.Popen], meanwhile: Callable | None) -> list[int | None]:
+    """Return the exit codes once all workers have ended, or one has failed. None stands for one that still runs."""
+    while True:
+        exit_codes = [worker.poll() for worker in workers]
+        if any(exit_codes) or None not in exit_codes:
+            return exit_codes
+        time.sleep(0.1)
+        if meanwhile:
+            meanwhile()
+
+
+def _first_failure(folder: Path, exit_codes: list[int | None]) -> Exception:
+    """Return the first thing that went wrong. The other workers then fail only because they lost a peer."""
+    for rank, code in enumerate(exit_codes):
         if code and not (folder / f"error-{rank}").exists():
             return RuntimeError(f"Worker {rank} ended with status {code}. Status -9 often means too little memory.")
-    return cloudpickle.loads(min(folder.glob("error-*"), key=lambda path: path.stat().st_mtime_ns).read_bytes())
+    earliest = min(folder.glob("error-*"), key=lambda path: path.stat().st_mtime_ns)
+    return cloudpickle.loads(earliest.read_bytes())
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # returns when the parent's end of the pipe closes, even on kill -9
+    os._exit(1)
 
 
 def _work(folder: Path) -> None:
-    def end_with_parent() -> None:
-        os.read(0, 1)  # returns when the parent's end of the pipe closes, even on kill -9
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    """Make the call that `launch` left in a folder, and leave its result or its error there."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     rank = int(os.environ["RANK"])
     try:
         function, model, args, kwargs = cloudpickle.loads((folder / "call").read_bytes())
-        for reader in filter(None, (model, model.base)):
-            if reader.weights.device.startswith("cuda"):
-                reader.weights.device = f"cuda:{rank}"
+        for weights in model.all_weights:
+            if weights.device.startswith("cuda"):
+                weights.device = f"cuda:{rank}"
         result = function(model, *args, **kwargs)
         if rank == 0:
             (folder / "result").write_bytes(cloudpickle.dumps(result))
     except Exception as error:
-        told = RuntimeError(f"Worker {rank} failed: {error!r}\n{traceback.format_exc()}")
-        (folder / f"unfinished-{rank}").write_bytes(cloudpickle.dumps(error if isinstance(error, InputError) else told))
-        (folder / f"unfinished-{rank}").rename(folder / f"error-{rank}")
+        if not isinstance(error, InputError):
+            error = RuntimeError(f"Worker {rank} failed: {error!r}\n{traceback.format_exc()}")
+        with storage.replacing(folder / f"error-{rank}") as partial:
+            partial.write_bytes(cloudpickle.dumps(error))
         os._exit(1)
     if torch.distributed.is_initialized():
         torch.distributed.barrier()

@@ -33,7 +33,7 @@ class Snapshot:
 
 def take_snapshot(network: Any) -> Snapshot:
     contents: list[Any] = [_without_bookkeeping(network.config.get_text_config().to_dict())]
-    unhashable = [*nn.modules.module._global_forward_hooks.values()]
+    unhashable: list[Any] = [*nn.modules.module._global_forward_hooks.values()]
     unhashable += nn.modules.module._global_forward_pre_hooks.values()
     checksums: dict[Tensor, str] = {}  # tied weights are read once
     for module_name, module in network.named_modules(remove_duplicate=False):
@@ -58,7 +58,7 @@ def _checksum(tensor: Tensor) -> str:
     if hasattr(tensor, "__tensor_flatten__"):  # a wrapper around plain tensors, such as torchao's
         names, _ = tensor.__tensor_flatten__()
         return digest([_checksum(getattr(tensor, name)) for name in names])
-    data = tensor.detach().contiguous().view(-1).view(torch.uint8)
+    data = tensor.detach().contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8)
     if type(tensor).__name__ == "Params4bit" and tensor.is_cpu:
         # bitsandbytes reorders the 4-bit values when a layer first runs on a CPU, so they are only counted.
         pairs = data.bincount(minlength=256).view(16, 16)
@@ -112,7 +112,8 @@ def _without_bookkeeping(settings: dict[str, Any]) -> dict[str, Any]:
 def _user_code(module: nn.Module) -> list[Any]:
     """Return the hooks of a module, and its `forward`, where they come from no library that we know."""
     functions = []
-    for function in (module.forward, *module._forward_pre_hooks.values(), *module._forward_hooks.values()):
+    candidates: list[Any] = [module.forward, *module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    for function in candidates:
         while isinstance(function, partial):
             function = function.func
         if getattr(function, "__self__", None) is module:

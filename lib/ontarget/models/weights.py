@@ -41,6 +41,7 @@ class Weights:
     revision: str | None = None  # a hub model's commit
     is_steered = False  # inside an `ot.applied` block
     _as_loaded = Snapshot("", [])
+    _file_pattern = r"(adapter_)?config\.json|.*\.safetensors|.*model.*\.bin"
 
     def __init__(self, name: str, loading: Loading, revision: str | None = None) -> None:
         is_folder = Path(name).is_dir()
@@ -49,6 +50,8 @@ class Weights:
         self.name = name
         self.loading = loading
         self.device = loading.device
+        if loading.trust_remote_code:
+            self._file_pattern += r"|.*\.py"
         self._files = self._list_files()
         try:
             if not is_folder:  # the snapshot folder is named after the commit
@@ -166,10 +169,7 @@ class Weights:
         """Return the size and the time of each file that decides the answers. A hub model has none."""
         if not Path(self.name).is_dir():
             return {}
-        pattern = r"(adapter_)?config\.json|.*\.safetensors|.*model.*\.bin"
-        if self.loading.trust_remote_code:
-            pattern += r"|.*\.py"
-        paths = [path for path in sorted(Path(self.name).iterdir()) if re.fullmatch(pattern, path.name)]
+        paths = [path for path in sorted(Path(self.name).iterdir()) if re.fullmatch(self._file_pattern, path.name)]
         return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 
     def _check_files_unchanged(self) -> None:
