@@ -11,6 +11,10 @@ from ontarget.methods.script_boost import script_tokens
 from ontarget.models.hooks import blocks
 
 
+def preview(model, row, method):
+    return ot.preview(model, row, method, max_new_tokens=1)  # some tiny models read few tokens
+
+
 def logp(model, tokens, shifts=()):
     return _whole_pass(model, tuple(tokens), tuple(shifts)).clone()
 
@@ -53,9 +57,7 @@ def steering_vector(model, method, language):
 def scorer(model, row, method):
     """A function from the answer so far to the next token's scores."""
     language, parts = row["language"].item(), method.parts
-    contexts = [
-        dict(ot.preview(model, row, part.under(method.style))[["stream", "token_ids"]].values) for part in parts
-    ]
+    contexts = [dict(preview(model, row, part.under(method.style))[["stream", "token_ids"]].values) for part in parts]
     shifts = [(part.layer, steering_vector(model, part, language)) for part in parts if isinstance(part, ot.Steer)]
 
     def score(y):
@@ -94,7 +96,7 @@ class Ending:
 
     def __init__(self, model, row, method):
         self.model, self.is_chat = model, method.style == "chat"
-        self.stops = ot.preview(model, row, method)["stops"][0][len(model.stop_ids) : -1]
+        self.stops = preview(model, row, method)["stops"][0][len(model.stop_ids) : -1]
 
     def _text(self, y):
         ordinary = [token for token in y if token not in self.model.stop_ids]

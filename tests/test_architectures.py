@@ -1,7 +1,5 @@
 """Every family of the wide table against the uncached oracle, with prompts that join a batch under way."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -34,12 +32,13 @@ def test_decoding_equals_the_oracle(tmp_path, kind):
 
 
 @pytest.mark.parametrize(("kind", "changes"), [("phi3-longrope", {}), ("llama4_text", {"floor_scale": 16})])
-def test_a_length_at_which_rows_sway_each_other_is_warned_of(tmp_path, kind, changes):
+def test_a_length_at_which_rows_would_sway_each_other_is_refused(tmp_path, kind, changes):
     model, short = ot.load(architectures.build(tmp_path, kind, **changes), device="cpu"), PROMPTS[::2]
-    with warnings.catch_warnings(action="error"):
-        answers = run(model, short, METHODS[:1], max_new_tokens=4)
-    with pytest.warns(UserWarning, match="depend on which rows run together"):
-        assert results(answers) == expected(model, short, METHODS[:1], 4)  # it previews 64 tokens
+    assert results(run(model, short, METHODS[:1], max_new_tokens=4)) == expected(model, short, METHODS[:1], 4)
+    with pytest.raises(ot.InputError, match="too long"):
+        run(model, short, METHODS[:1], max_new_tokens=24)
+    with pytest.raises(ot.InputError, match="too long"), ot.applied(model, short, METHODS[0]) as arguments:
+        model.network.generate(**arguments, min_new_tokens=24, max_new_tokens=24)
 
 
 def test_a_gemma_4_whose_heads_differ_by_layer_decodes_and_is_steered(tmp_path):

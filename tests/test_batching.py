@@ -11,10 +11,10 @@ import torch
 
 import ontarget as ot
 import oracle
-from ontarget.engine import batching, lane, packing
+from ontarget.engine import batching, cache, lane
 from ontarget.engine.engine import Engine
 from ontarget.engine.jobs import Options, plan
-from ontarget.engine.reader import Reader
+from ontarget.engine.lane import Reader
 from ontarget.engine.search import Search
 from ontarget.methods.protocol import Stream
 from ontarget.prompts import Phrases
@@ -43,9 +43,9 @@ def held(monkeypatch):
     """The bytes of the buffers after each admission and step, and the rows that a step fed."""
     seen, advance, admit = [], lane.Lane.advance, lane.Lane.admit
 
-    def watched(self, children):
-        slots = advance(self, children)
-        seen.append((sum(x.nbytes for layer in self.cache.layers for x in layer.buffers), len(children)))
+    def watched(self, feeds):
+        slots = advance(self, feeds)
+        seen.append((sum(x.nbytes for layer in self.cache.layers for x in layer.buffers), len(feeds)))
         return slots
 
     def admitted(self, streams):
@@ -105,7 +105,7 @@ def test_a_forced_beginning_is_continued_as_the_oracle_would(pair, kind, instruc
     with torch.no_grad():
         engine.admit([search])
         while not (finished := engine.choose()):
-            engine.advance(engine.children())
+            engine.advance(engine.feeds())
     score, tokens = oracle.scorer(model, instructions[:1], method), [70, 80, 90]
     while len(tokens) < 9 and tokens[-1] not in model.stop_ids:
         tokens.append(int(score(tokens).argmax()))
@@ -152,7 +152,7 @@ def test_an_admission_keeps_to_the_budget(model, monkeypatch, held, methods):
         ot.dataset("instructions", languages="fr", limit=60 // len(methods) + 3),
         Reader(model, model, Counter()),
     )
-    monkeypatch.setattr("ontarget.engine.reader._BYTES_PER_WORD", 0)  # as for a large model, the cache is all
+    monkeypatch.setattr("ontarget.engine.lane._BYTES_PER_WORD", 0)  # as for a large model, the cache is all
     whole, budget = results(run(model, prompts, methods, max_new_tokens=4)), reader.bytes_for(30, 70)
     assert max(size for size, _ in held) > 2 * budget
     held.clear()
@@ -164,7 +164,7 @@ def test_an_admission_keeps_to_the_budget(model, monkeypatch, held, methods):
 def test_a_pack_borrows_little_more_than_its_size():
     passages = [(n,) * 50 for n in range(20)]
     streams = [Stream((*passage, last)) for last in (98, 99) for passage in passages]
-    made = list(packing.packs(streams, 20, size=100))
+    made = list(cache.packs(streams, 20, size=100))
     assert [len(pack.borrowed) for pack in made] == [100] * 10 and sum(len(pack.tokens) for pack in made) == 20
 
 
@@ -204,11 +204,11 @@ def test_running_out_of_memory_shrinks_the_batch_then_the_sweep(model, sentences
     methods = ot.sweep(ot.AntiLM, gamma=[0, 0.3, 0.6, 0.8, 0.9, 1])
     whole, advance, failures = results(run(model, sentences, methods)), lane.Lane.advance, []
 
-    def cramped(lane, children):
-        if len(children) > slots:
+    def cramped(lane, feeds):
+        if len(feeds) > slots:
             failures.append(1)
             raise RuntimeError("could not create a primitive" if slots == 3 else "MPS backend out of memory")
-        return advance(lane, children)
+        return advance(lane, feeds)
 
     monkeypatch.setattr(lane.Lane, "advance", cramped)
     assert results(run(model, sentences, methods)) == whole and failures

@@ -174,6 +174,6 @@ def test_a_cpus_quick_path_in_bf16_changes_only_rounding(queries):
 
     with torch.no_grad():
         plain = attend()
-        with cpu.quick_products([layer]):
+        with cpu.QuickProducts([layer]).installed():
             torch.testing.assert_close(attend(), plain, atol=0.02, rtol=0.02)
     assert "forward" not in vars(layer)

@@ -3,7 +3,7 @@
 import json
 import resource
 import warnings
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -12,7 +12,7 @@ import torch
 import ontarget as ot
 import oracle
 import tiny
-from ontarget.engine import batching
+from ontarget.engine import batching, cpu
 from ontarget.models import processes
 from test_batching import Lengths, unequal
 from test_decoding import TRANSLATING, expected, results, run
@@ -84,7 +84,7 @@ def test_really_running_out_of_memory_changes_no_answer(tmp_path, monkeypatch):
     model = ot.load(tiny.build(tmp_path, **wide), device=DEVICE, dtype="float32")  # 128 KiB of cache for each token
     prompts, recoveries, recover = unequal(48, 8), [], batching.Scheduler._recover
     # On a CPU the refusal should fall on a tensor, and not on the pages into which oneDNN compiles its kernels.
-    monkeypatch.setattr(batching, "quick_products", lambda _: nullcontext())
+    monkeypatch.setattr(cpu, "_onednn_dtypes", lambda: ())
     roomy = run(model, prompts, Lengths(style="raw"), batch_size=2)
     monkeypatch.setattr(batching.Scheduler, "_recover", lambda self: recoveries.append(1) or recover(self))
     with only(200 * 2**20):

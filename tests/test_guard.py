@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import ontarget as ot
-from ontarget.guard import methods as checked
+from ontarget.guard import wrapper
 from ontarget.notebook import comparison
 from test_decoding import run
 
@@ -129,8 +129,8 @@ def test_the_checks_of_earlier_answers_are_not_taken_for_new_ones(model):
 
 
 def test_a_detector_is_found_once(model, instructions, monkeypatch):
-    asked, find = [], checked.get_detector
-    monkeypatch.setattr(checked, "get_detector", lambda name: asked.append(name) or find(name))
+    asked, find = [], wrapper.get_detector
+    monkeypatch.setattr(wrapper, "get_detector", lambda name: asked.append(name) or find(name))
     run(model, instructions, method := ot.Guard(detector="fasttext", max_rewinds=0))
     assert asked == ["fasttext"] and pickle.loads(pickle.dumps(method)) == method
 

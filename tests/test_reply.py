@@ -1,11 +1,18 @@
 """`ot.reply`, whole and streamed, against `ot.generate`."""
 
+import warnings
+from dataclasses import replace
+
 import pytest
 import torch
 
 import ontarget as ot
+import tiny
+from chat_kinds import REASONERS
+from chat_server import refused, serving
 from ontarget.engine.engine import Engine
-from test_decoding import run
+from ontarget.models.tokenising import Codec
+from test_decoding import PARALLEL, run
 from test_guard import ENGLISH, GERMAN, Says, steps_know_the_answer  # noqa: F401
 
 QUESTION = "In welchem Dorf wurde der Erfinder geboren?"
@@ -67,3 +74,83 @@ def test_bad_input_is_refused_at_the_call(model):
         ot.reply(model, [QUESTION, QUESTION], stream=True)
     with pytest.raises(ot.InputError, match="one method"):
         ot.reply(model, QUESTION, [ot.PED(), ot.LCD()], stream=True)
+
+
+def test_only_a_streaming_guard_keeps_what_it_has_shown(model):
+    """A loop is repaired from the answer's first word, which a stream has shown by then."""
+    loop, other = GERMAN + " Sein Vater war " + "ganz und gar " * 12, "Sein Geburtsort ist ein Dorf."
+    method = ot.Guard(Says((loop, other)))
+    assert ot.reply(model, QUESTION, method) == other
+    assert "".join(ot.reply(model, QUESTION, method, stream=True)) == loop.strip()
+
+
+def state_of(network):
+    """All that decoding changes for a while."""
+    modules = list(network.modules())
+    return {
+        "gradients": torch.is_grad_enabled(),
+        "cudnn": torch.backends.cuda.cudnn_sdp_enabled(),
+        "modes": torch._C._len_torch_function_stack(),
+        "training": [module.training for module in modules],
+        "patched": ["forward" in vars(module) for module in modules],
+        "hooks": [len(module._forward_hooks) + len(module._forward_pre_hooks) for module in modules],
+    }
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_between_pieces_the_caller_finds_everything_as_it_left_it(folders, dtype):
+    model = ot.load(folders()[0], device="cpu", dtype=dtype)
+    before = state_of(model.network.train())
+    pieces = ot.reply(model, QUESTION, ot.ScriptBoost() + ot.Steer(0, 1.0, PARALLEL), stream=True)
+    for _ in range(2):
+        next(pieces)
+        assert state_of(model.network) == before
+    model.network(torch.tensor([[5, 6]])).logits.sum().backward()
+    assert all(parameter.grad is not None for parameter in model.network.parameters())
+    del pieces
+    assert state_of(model.network) == before
+
+
+def test_what_the_caller_does_between_pieces_changes_no_answer(tmp_path):
+    model = ot.load(tiny.build(tmp_path, attention_dropout=0.9), device="cpu")
+    method, options = ot.ScriptBoost(), {"language": "de", "max_new_tokens": 24}
+    pieces = []
+    for piece in ot.reply(model, QUESTION, method, stream=True, **options):
+        pieces.append(piece)
+        ot.reply(model, GERMAN, max_new_tokens=2)
+        model.network.train()
+    assert len(pieces) > 3 and "".join(pieces) == ot.reply(model, QUESTION, method, **options)
+
+
+def test_a_stream_does_not_go_on_in_a_steered_block(model):
+    pieces = ot.reply(model, QUESTION, Says((LONG,)), stream=True)
+    next(pieces)
+    with ot.applied(model, QUESTION, ot.Steer(0, 1.0, PARALLEL)), pytest.raises(ot.InputError, match="is steered"):
+        next(pieces)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_reasoning_that_uses_up_the_tokens_is_warned_of(tmp_path, stream):
+    kind = next(iter(REASONERS.values()))
+    model = replace(ot.load(tiny.build(tmp_path, spare=8), device="cpu"), codec=Codec(kind.tokenizer()))
+    method = Says((kind.opener + ENGLISH + kind.closer + GERMAN,))
+    with pytest.warns(UserWarning, match="still reasoning after 6 tokens"):
+        assert "".join(ot.reply(model, QUESTION, method, stream=stream, max_new_tokens=6)) == ""
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert "".join(ot.reply(model, QUESTION, method, stream=stream)) == GERMAN
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_server_that_gives_no_answer_raises_with_the_reason(stream):
+    def refuse(_request):
+        return refused(400, "the content filter blocked it")
+
+    with serving(refuse) as server, pytest.raises(ot.InputError, match="the content filter blocked it"):
+        ot.reply(ot.endpoint(server.url, model="m"), QUESTION, stream=stream)
+
+
+def test_a_reply_hashes_no_weights(folders, monkeypatch):
+    model = ot.load(folders()[0], device="cpu")
+    wanted = run(model, QUESTION, ot.Vanilla())["answer"].item()
+    monkeypatch.setattr(type(model.weights), "fingerprint", property(lambda _: pytest.fail("hashed")))
+    assert ot.reply(model, QUESTION, max_new_tokens=8) == wanted

@@ -1,7 +1,10 @@
-"""`ot.applied`: a method as arguments for transformers' own `generate`."""
+"""`ot.applied`: a method as arguments for transformers' own `generate`.
+
+Here `generate` drives the loop, and reads the main stream. An engine follows it, to read the method's other streams.
+"""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,117 +15,156 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
-from ontarget.engine.engine import Engine, check_finite, scores
+from ontarget.engine.engine import Engine, check_finite, scores_of
 from ontarget.engine.jobs import Job, Options, one_method, plan
-from ontarget.engine.lane import Table
-from ontarget.engine.reader import Reader
+from ontarget.engine.lane import Reader, Table
 from ontarget.engine.search import Search
 from ontarget.errors import InputError
 from ontarget.generation.intake import Prompts, as_prompts
-from ontarget.guard.wrapper import Wrapper
 from ontarget.methods.base import Method
 from ontarget.methods.protocol import MAIN
 from ontarget.models import hooks
 from ontarget.models.loading import Model, check_loaded
+from ontarget.models.tokenising import Tokens
 from ontarget.prompts import PhraseFiles, Phrases
+
+_ONE_STEP = Options(max_new_tokens=1)
 
 
 @contextmanager
 def applied(
     model: Model, prompts: Prompts, method: Method, *, language: str | None = None, phrases: PhraseFiles = None
 ) -> Iterator[dict[str, Any]]:
-    """The keyword arguments with which `model.network.generate` follows a method, inside the `with` block.
+    """Give the keyword arguments with which `model.network.generate` follows a method, inside the `with` block.
 
-    There the network is steered, if the method steers, and decodes greedily unless the call says otherwise: the
+    There the network is steered, if the method steers. It decodes greedily unless the call says otherwise: the
     checkpoint's own sampling settings are set aside. `Guard`, `Retry` and `LiBS` are refused; `ot.reply` runs them.
     """
     check_loaded(model, "ot.applied")
-    if isinstance(method := one_method(method), Wrapper):
-        raise InputError(f"{method.family} goes back or keeps beams of its own, which generate cannot. Use ot.reply.")
+    method = one_method(method)
     jobs = plan(model, as_prompts(prompts, language, [method]), [method], 1, Phrases(phrases))
-    mains = [job.streams[MAIN] for job in jobs]
-    if any(main.base or main.once for main in mains):
+    if method.search(jobs[0], _ONE_STEP):
+        raise InputError(f"{method.family} goes back or keeps beams of its own, which generate cannot. Use ot.reply.")
+    main_streams = [job.streams[MAIN] for job in jobs]
+    if any(stream.base or stream.once for stream in main_streams):
         raise InputError(f"{method.family} has a main stream that is not the model's own answer. Use ot.generate.")
-    network, stops = model.network, sorted(model.stop_ids)
-    inputs = hooks.padded_inputs([main.tokens for main in mains], network.device, left=True)
-    scorer, reader = _Scorer(model, jobs, inputs["input_ids"]), Reader(model, model, Counter())
-    layers = {shift.layer for main in mains for shift in main.shifts}
-    edits = {layer: partial(scorer.steer, reader.shift_matrix(layer, mains)) for layer in layers}
-    plain = GenerationConfig(eos_token_id=stops, pad_token_id=min(stops, default=0))
+
+    network = model.network
+    arguments: dict[str, Any] = hooks.padded_inputs([main.tokens for main in main_streams], network.device, left=True)
+    processor = _MethodProcessor(model, jobs, arguments["input_ids"])
+    arguments["logits_processor"] = LogitsProcessorList([processor])
+    if any(job.stop.texts for job in jobs):
+        arguments["stopping_criteria"] = StoppingCriteriaList([processor.has_ended])
+    shifts_by_layer = Reader(model, model, Counter()).shifts(main_streams)
+    edits = {layer: partial(processor.steer, shifts) for layer, shifts in shifts_by_layer.items()}
+
     with ExitStack() as stack:
-        stack.callback(scorer.close)
-        for owner in {network, hooks.unwrap(network)}:  # peft hands its own, if it has one, to the model inside
-            if "generation_config" in vars(owner):
-                stack.callback(setattr, owner, "generation_config", owner.generation_config)
-                owner.generation_config = plain
+        stack.callback(processor.close)
+        stack.enter_context(_plain_generation_config(model))
         stack.enter_context(hooks.evaluating(network))
         stack.enter_context(hooks.layer_outputs(network, edits))
         if edits:
-            model.weights.is_steered = True
             stack.callback(setattr, model.weights, "is_steered", False)
-        ending = {"stopping_criteria": StoppingCriteriaList([scorer.ends])} if any(j.stop.texts for j in jobs) else {}
-        yield inputs | {"logits_processor": LogitsProcessorList([scorer])} | ending
+            model.weights.is_steered = True
+        yield arguments
 
 
-class _Scorer:
-    """`generate` reads the main stream, and an engine reads the others along with it.
+@contextmanager
+def _plain_generation_config(model: Model) -> Iterator[None]:
+    """Set the checkpoint's generation settings aside, except for its stop tokens."""
+    plain = GenerationConfig(eos_token_id=sorted(model.stop_ids), pad_token_id=min(model.stop_ids, default=0))
+    with ExitStack() as stack:
+        # peft hands its own settings, if it has any, to the model inside.
+        for network in {model.network, hooks.unwrap(model.network)}:
+            if "generation_config" in vars(network):
+                stack.callback(setattr, network, "generation_config", network.generation_config)
+                network.generation_config = plain
+        yield
 
-    With beams or several samples, each prompt has several neighbouring rows.
+
+class _MethodProcessor:
+    """A logits processor that adds a method's term.
+
+    With beams or several samples, `generate` gives each prompt several neighbouring rows.
     """
 
-    def __init__(self, model: Model, jobs: list[Job], prompts: Tensor) -> None:
-        self.jobs = [replace(job, streams={n: s for n, s in job.streams.items() if n != MAIN}) for job in jobs]
-        self.engine, self.prompts, self.stops = Engine(model, self.jobs, Counter()), prompts, sorted(model.stop_ids)
-        self.is_open, self.is_reading = True, False
+    def __init__(self, model: Model, jobs: list[Job], prompt_ids: Tensor) -> None:
+        self.model = model
+        self.method = jobs[0].method
+        self.prompt_ids = prompt_ids
+        self.longest_id = max(jobs, key=lambda job: len(job.streams[MAIN].tokens)).row["id"]
+        self.jobs = []
+        for job in jobs:
+            other_streams = {name: stream for name, stream in job.streams.items() if name != MAIN}
+            self.jobs.append(replace(job, streams=other_streams))
+        self.engine = Engine(model, self.jobs, Counter())
+        self.is_open = True
+        self.is_reading_other_streams = False
 
     def close(self) -> None:
         self.is_open = False
         self.engine.clear()
 
-    def steer(self, shift: Tensor, states: Tensor) -> Tensor:
-        if self.is_reading:  # another stream, through the same network
+    def steer(self, shifts: Tensor, states: Tensor) -> Tensor:
+        if self.is_reading_other_streams:  # they pass through the same network
             return states
-        return states + shift.to(states).repeat_interleave(len(states) // len(shift), dim=0)
+        return states + shifts.to(states).repeat_interleave(len(states) // len(shifts), dim=0)
 
-    def ends(self, input_ids: Tensor, *_: Any, **__: Any) -> Tensor:
-        return torch.tensor([job.stop.reached(said) for job, said in self._rows(input_ids)], device=input_ids.device)
+    def has_ended(self, input_ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        ended = [job.stop.reached(answer) for job, answer in self._answers(input_ids)]
+        return torch.tensor(ended, device=input_ids.device)
 
     def __call__(self, input_ids: Tensor, logits: Tensor) -> Tensor:
         if not self.is_open:
             raise InputError("These arguments work only inside their `with ot.applied(...)` block. Generate there.")
-        searches = [Search(job, Options(1), said) for job, said in self._rows(input_ids)]
-        self._read(searches)
-        logp, found = logits.float().log_softmax(-1), torch.empty_like(logits, dtype=torch.float32)
-        for kind in {search.job.kind for search in searches}:
-            rows = [i for i, search in enumerate(searches) if search.job.kind == kind]
-            step = self.engine.step([searches[i].live[0] for i in rows], Table(logp[rows]))
-            found[rows] = scores(self.jobs[0].method, step)
-        best = found.amax(-1)
-        for search, value in zip(searches, best.tolist()):
-            check_finite(search.job, [value])
-        found[(best == -math.inf).nonzero(), self.stops[:1]] = 0.0  # every token is masked: the answer ends
-        return found
+        searches = [Search(job, _ONE_STEP, answer) for job, answer in self._answers(input_ids)]
+        # Only `generate` knows how long the answers may get, so the length is checked as they grow.
+        self.model.check_length(self.longest_id, self.prompt_ids.shape[1], searches[0].live[0].t)
+        self._read_other_streams(searches)
 
-    def _rows(self, input_ids: Tensor) -> list[tuple[Job, tuple[int, ...]]]:
-        width, copies = self.prompts.shape[1], len(input_ids) // len(self.prompts)
-        if not torch.equal(input_ids[:, :width], self.prompts.repeat_interleave(copies, dim=0)):
+        rows_by_kind = defaultdict(list)
+        for row, search in enumerate(searches):
+            rows_by_kind[search.job.kind].append(row)
+        logp = logits.float().log_softmax(-1)
+        scores = torch.empty_like(logp)
+        for rows in rows_by_kind.values():
+            hypotheses = [searches[row].live[0] for row in rows]
+            scores[rows] = scores_of(self.method, self.engine.step(hypotheses, Table(logp[rows])))
+
+        for row, best in enumerate(scores.amax(-1).tolist()):
+            check_finite(searches[row].job, [best])
+            if best == -math.inf and self.model.stop_ids:  # every token is masked, so the answer ends
+                scores[row, min(self.model.stop_ids)] = 0.0
+        return scores
+
+    def _answers(self, input_ids: Tensor) -> list[tuple[Job, Tokens]]:
+        """Return each row's job, and its answer so far."""
+        prompts, width = self.prompt_ids.shape
+        copies = len(input_ids) // prompts
+        if not torch.equal(input_ids[:, :width], self.prompt_ids.repeat_interleave(copies, dim=0)):
             raise InputError("generate was given other input_ids than ot.applied made. Give ot.applied those prompts.")
-        return [(self.jobs[i // copies], tuple(said)) for i, said in enumerate(input_ids[:, width:].tolist())]
+        answers = input_ids[:, width:].tolist()
+        return [(self.jobs[row // copies], tuple(answer)) for row, answer in enumerate(answers)]
 
-    def _read(self, searches: list[Search]) -> None:
-        """Bring the other streams up to these answers: by a token, or else afresh."""
-        held = {(search.job, search.live[0].tokens): search.live[0] for search in self.engine.searches}
-        parents = [held.get((s.job, s.live[0].tokens[:-1])) if s.live[0].tokens else None for s in searches]
-        self.is_reading = True
+    def _read_other_streams(self, searches: list[Search]) -> None:
+        """Bring the engine up to these answers: by one token if each continues an earlier one, and else afresh."""
+        earlier = {(search.job, search.live[0].tokens): search.live[0] for search in self.engine.searches}
+        hypotheses = [search.live[0] for search in searches]
+        parents = []
+        for child in hypotheses:
+            if child.tokens and (child.job, child.tokens[:-1]) in earlier:
+                parents.append(earlier[child.job, child.tokens[:-1]])
+        self.is_reading_other_streams = True
         try:
             with hooks.evaluating(*self.engine.networks):
-                if all(parents):
-                    for search, parent in zip(searches, filter(None, parents)):
-                        search.live[0].slots, search.live[0].read = parent.slots, parent.read
+                if len(parents) == len(hypotheses):
+                    for child, parent in zip(hypotheses, parents):
+                        child.slots = parent.slots
+                        child.cached = parent.cached
                     self.engine.searches = searches
-                    self.engine.advance(self.engine.children())
+                    self.engine.advance(self.engine.feeds())
                 else:
                     self.engine.clear()
                     self.engine.admit(searches)
         finally:
-            self.is_reading = False
+            self.is_reading_other_streams = False

@@ -1,60 +1,91 @@
-"""Continuous batching: which prompts are under way, by the memory that they use now."""
+"""The loop that drives the engine, and continuous batching: which prompts are under way, by the memory they use."""
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 
 import psutil
 import torch
 
-from ontarget.engine.cpu import quick_products
+from ontarget.engine.cpu import QuickProducts
 from ontarget.engine.engine import Engine
 from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Search
 from ontarget.errors import InputError
-from ontarget.guard.wrapper import Wrapper
 from ontarget.methods.protocol import MAIN
 from ontarget.models.devices import free_memory, is_out_of_memory
 from ontarget.models.hooks import evaluating
-from ontarget.models.loading import Model
+from ontarget.models.loading import Model, check_loaded
 
-_CPU_BUDGET = 4 * 2**30
-_BUSY_SLOTS = {"cpu": 192, "accelerator": 2048}  # more than these make a step no more efficient
+_CPU_BUDGET = 4 * 2**30  # bytes
+_CPU_SLOTS = 192  # more slots than these make a step no more efficient
+_GPU_SLOTS = 2048
 _VACANCY = 1 / 8  # an admission costs a forward pass, so it waits until this share of the batch is free
 _HEADROOM = 0.8  # admit up to this share of the budget, since answers grow
 _AFTER_FAILURE = 0.7  # the next budget, as a share of what did not fit
 
+Steps = Generator[tuple[list[Search], list[Search]], None, None]  # the searches just finished, and those under way
+
 
 def by_prompt(jobs: Iterable[Job]) -> list[list[Job]]:
-    """Each prompt's jobs, the longest prompt first, so that one that cannot fit fails early."""
+    """Return each prompt's jobs. The longest prompt is first, so that one that cannot fit fails early."""
     groups = defaultdict(list)
     for job in jobs:
         groups[job.prompt].append(job)
     return sorted(groups.values(), key=lambda group: -len(group[0].streams[MAIN].tokens))
 
 
+def start_search(job: Job, options: Options) -> Search:
+    """Return the search of the job's method, or else the plain one."""
+    return job.method.search(job, options) or Search(job, options)
+
+
 def decode(
-    model: Model, prompts: Sequence[list[Job]], options: Options, batch_size: int | str, counts: Counter
-) -> Generator[tuple[list[Search], list[Search]], None, None]:
+    model: Model,
+    prompts: Sequence[list[Job]],
+    options: Options,
+    batch_size: int | str,
+    counts: Counter,
+    start: Callable[[Job, Options], Search] = start_search,
+) -> Steps:
     """Run all jobs. After each step, yield the searches that it finished and those still under way.
 
-    `counts` collects the tokens and passes computed. Close the generator to end early.
+    `start` makes a job's search, and `counts` collects the tokens and passes computed. Between steps, torch and the
+    networks are as the caller left them. To free the memory early, close the generator.
     """
     if not prompts:
         return
-    engine = Engine(model, [job for jobs in prompts for job in jobs], counts)
-    groups = [Group([start(job, options) for job in jobs]) for jobs in prompts]
-    with evaluating(*engine.networks), quick_products(engine.networks), ExitStack() as stack:
-        stack.callback(engine.clear)  # a notebook keeps the last traceback, which must not keep the cache
-        scheduler = Scheduler(engine, groups, None if batch_size == "auto" else int(batch_size))
+    engine = Engine(model, (job for jobs in prompts for job in jobs), counts)
+    modules = {module for network in engine.networks for module in network.modules()}
+    products = QuickProducts(modules)
+    try:
+        groups = []
+        for jobs in prompts:
+            groups.append(Group([start(job, options) for job in jobs]))
+        scheduler = Scheduler(engine, groups, batch_size)
         while scheduler.waiting or engine.searches:
-            yield scheduler.step(), engine.searches
+            check_loaded(model, "This")  # the caller may have steered it since the last step
+            # `evaluating` walks the networks that it is given, which takes too long to do at every step.
+            in_training = engine.networks if any(module.training for module in modules) else []
+            with evaluating(*in_training), products.installed():
+                finished = scheduler.step()
+            yield finished, engine.searches
+    finally:  # a notebook keeps the last traceback, which must not keep this memory
+        engine.clear()
+        products.clear()
 
 
-def start(job: Job, options: Options) -> Search:
-    return job.method.search(job, options) if isinstance(job.method, Wrapper) else Search(job, options)
+def decode_one(search: Search) -> Steps:
+    """Return the steps of `decode` for one search that the caller has made."""
+    job = search.job
+    return decode(job.row.model, [[job]], search.options, "auto", Counter(), start=lambda *_: search)
+
+
+def finish(search: Search) -> None:
+    """Decode one search to its end."""
+    for _ in decode_one(search):
+        pass
 
 
 @dataclass(frozen=True)
@@ -68,25 +99,31 @@ class Size:
         return Size(self.slots + other.slots, max(self.columns, other.columns))
 
 
+Sizes = dict[bool, Size]  # for each lane
+
+
 class Group:
     """Searches of one prompt. They come and go together, since they share their work."""
 
     def __init__(self, searches: list[Search]) -> None:
         self.searches = searches
-        self.arriving: dict[bool, Size] = defaultdict(Size)  # what their admission adds to each lane
-        for context in {context for search in searches for h in search.live for context in h.contexts()}:
-            self.arriving[context.base] += Size(1, len(context.tokens))
-        self._shared: dict[bool, float] = defaultdict(float)
-        beams = min((search.options.num_beams for search in searches), default=1)
-        for stream, settings in Counter(s for search in searches for s in search.job.streams.values()).items():
-            if not stream.once:  # most settings agree, and so share a slot
-                self._shared[stream.base] += math.sqrt(settings) * beams
+        contexts = set()
+        stream_uses: Counter = Counter()
+        for search in searches:
+            stream_uses.update(search.job.streams.values())
+            for hypothesis in search.live:
+                contexts.update(hypothesis.contexts())
 
-    def likely(self, base: bool) -> float:
-        """The slots that they will soon have in a lane: a sweep forks after it is admitted."""
-        live = self.live
-        spare = sum(x.spare for x in live if x.spare for s in x.job.streams.values() if s.base == base and not s.once)
-        return self._shared[base] * len(live) / len(self.searches) + spare
+        self.arriving: Sizes = defaultdict(Size)  # what their admission adds
+        for context in contexts:
+            self.arriving[context.base] += Size(1, len(context.tokens))
+
+        # Most settings of a sweep agree, and so share a slot: expect the square root of their number.
+        self._forked_slots: dict[bool, float] = defaultdict(float)
+        beams = min((search.options.num_beams for search in searches), default=1)
+        for stream, uses in stream_uses.items():
+            if not stream.once:
+                self._forked_slots[stream.base] += math.sqrt(uses) * beams
 
     @property
     def live(self) -> list[Search]:
@@ -94,30 +131,49 @@ class Group:
 
     @property
     def columns(self) -> int:
-        return max(len(s.job.streams[MAIN].tokens) + len(s.live[0].tokens) for s in self.live)
+        """The tokens of its longest prompt and answer."""
+        return max(len(search.job.streams[MAIN].tokens) + len(search.live[0].tokens) for search in self.live)
+
+    def expected_slots(self, base: bool) -> float:
+        """Return the slots that it will soon have in a lane. A sweep forks only after it is admitted."""
+        live = self.live
+        slots = self._forked_slots[base] * len(live) / len(self.searches)
+        for search in live:
+            extra = search.extra_hypotheses
+            if extra:
+                slots += extra * sum(stream.base == base and not stream.once for stream in search.job.streams.values())
+        return slots
 
     def halves(self) -> list["Group"]:
         live = self.live
-        return [Group(live[: len(live) // 2]), Group(live[len(live) // 2 :])]
+        middle = len(live) // 2
+        return [Group(live[:middle]), Group(live[middle:])]
 
 
 class Scheduler:
     """Admits waiting prompts as others finish, and sets running ones aside when they outgrow the memory."""
 
-    def __init__(self, engine: Engine, groups: Iterable[Group], batch_size: int | None) -> None:
-        self.engine, self.batch_size = engine, batch_size
-        self.waiting, self.running = deque(groups), list[Group]()
-        self.busy = _BUSY_SLOTS["cpu" if engine.device.type == "cpu" else "accelerator"]
-        self.budget = self.whole_budget = _budget(engine.networks)
-        self.calm, self.patience = 0, 8  # steps since the budget changed, and how many it takes to raise it
-        self.attempted = 0.0  # the bytes that the engine was last asked to hold
-        self.taken = 0  # the searches admitted since memory last ran out
+    def __init__(self, engine: Engine, groups: Iterable[Group], batch_size: int | str) -> None:
+        self.engine = engine
+        self.waiting = deque(groups)
+        self.running: list[Group] = []
+        self.most_prompts = None if batch_size == "auto" else int(batch_size)
+        self.most_slots = _CPU_SLOTS if engine.device.type == "cpu" else _GPU_SLOTS
+        # The bytes that the caches may take. A lack of memory lowers the budget, and time raises it again.
+        self.whole_budget = _budget(engine.networks)
+        self.budget = self.whole_budget
+        self.steps_at_budget = 0
+        self.patience = 8  # the steps after which the budget is raised
+        self.attempted_bytes = 0.0  # what the engine was last asked to hold
+        self.admitted_since_failure = 0
 
     def step(self) -> list[Search]:
-        """One more token for every search under way. Returns those that it finished."""
-        finished, self.calm = [], self.calm + 1
-        if self.calm > self.patience:  # the lack of memory may have passed
-            self.calm, self.budget = 0, min(self.whole_budget, self.budget / _AFTER_FAILURE)
+        """Add one token to every search under way, and return those that it finished."""
+        self.steps_at_budget += 1
+        if self.steps_at_budget > self.patience:
+            self.budget = min(self.whole_budget, self.budget / _AFTER_FAILURE)
+            self.steps_at_budget = 0
+        finished = []
         try:
             self._admit()
             finished = self.engine.choose()
@@ -131,94 +187,124 @@ class Scheduler:
         return finished
 
     def _admit(self) -> None:
+        """Admit as many waiting groups as fit. An empty batch always takes one, in halves if need be."""
         if not self.waiting or not self.engine.can_admit:
             return
-        lanes = self.engine.lanes
-        held = {base: Size(len(lane.lengths), max(lane.lengths, default=0)) for base, lane in lanes.items()}
-        likely = {base: max(held[base].slots, sum(group.likely(base) for group in self.running)) for base in lanes}
-        if self.running and self._load(held, likely, len(self.running)) > 1 - _VACANCY:
+        sizes: Sizes = {}
+        expected: dict[bool, float] = {}  # each lane's slots, once the sweeps have forked
+        for base, lane in self.engine.lanes.items():
+            sizes[base] = Size(len(lane.lengths), max(lane.lengths, default=0))
+            expected[base] = max(len(lane.lengths), sum(group.expected_slots(base) for group in self.running))
+        if self.running and self._fullness(sizes, expected, len(self.running)) > 1 - _VACANCY:
             return
+
         admitted = []
         while self.waiting:
             group = self.waiting[0]
-            grown = {base: held[base] + group.arriving[base] for base in lanes}
-            forked = {base: likely[base] + group.likely(base) for base in lanes}
-            if self.running and self._load(grown, forked, len(self.running) + 1) > 1:
+            next_sizes = {base: size + group.arriving[base] for base, size in sizes.items()}
+            next_expected = {base: slots + group.expected_slots(base) for base, slots in expected.items()}
+            if self.running and self._fullness(next_sizes, next_expected, len(self.running) + 1) > 1:
                 break
-            if self._bytes(_larger(grown, forked)) > self.budget and len(group.searches) > 1:
-                self.waiting.extendleft(reversed(self.waiting.popleft().halves()))
+            self.waiting.popleft()
+            if self._expected_bytes(next_sizes, next_expected) > self.budget and len(group.searches) > 1:
+                self.waiting.extendleft(reversed(group.halves()))
                 continue
-            self.running.append(self.waiting.popleft())
+            self.running.append(group)
             admitted += group.searches
-            held, likely = grown, forked
+            sizes = next_sizes
+            expected = next_expected
         if admitted:
-            self.attempted, self.taken = self._bytes(held), self.taken + len(admitted)
+            self.attempted_bytes = self._bytes(sizes)
+            self.admitted_since_failure += len(admitted)
             self.engine.admit(admitted)
 
-    def _load(self, held: dict[bool, Size], likely: dict[bool, float], prompts: int) -> float:
-        """How full the batch would be, by whichever limit is nearest."""
-        filled = prompts / self.batch_size if self.batch_size else sum(likely.values()) / self.busy
-        return max(filled, self._bytes(_larger(held, likely)) / (_HEADROOM * self.budget))
+    def _fullness(self, sizes: Sizes, expected: dict[bool, float], prompts: int) -> float:
+        """Return how full such a batch would be, by whichever limit is nearest. 1 is full."""
+        by_memory = self._expected_bytes(sizes, expected) / (_HEADROOM * self.budget)
+        if self.most_prompts:
+            return max(by_memory, prompts / self.most_prompts)
+        return max(by_memory, sum(expected.values()) / self.most_slots)
 
-    def _bytes(self, sizes: dict[bool, Size]) -> float:
-        lanes = self.engine.lanes
-        return sum(lanes[base].reader.bytes_for(math.ceil(size.slots), size.columns) for base, size in sizes.items())
+    def _expected_bytes(self, sizes: Sizes, expected: dict[bool, float]) -> float:
+        return self._bytes({base: Size(max(size.slots, expected[base]), size.columns) for base, size in sizes.items()})
+
+    def _bytes(self, sizes: Sizes) -> float:
+        total = 0
+        for base, size in sizes.items():
+            total += self.engine.lanes[base].reader.bytes_for(math.ceil(size.slots), size.columns)
+        return total
 
     def _advance(self) -> None:
+        """Run the networks on the chosen tokens, after setting aside what does not fit."""
         if self.engine.is_hybrid:
             self._set_rewinds_aside()
         while True:
-            children, sizes = self.engine.children(), {}
-            for base, feeds in children.items():
-                lengths = self.engine.lanes[base].lengths
-                sizes[base] = Size(len(feeds), max((lengths[parent] + 1 for parent, _, _ in feeds), default=0))
-            self.attempted = self._bytes(sizes)
-            if self.attempted <= self.budget or len(self.engine.searches) <= 1:
-                return self.engine.advance(children)
-            self._set_aside()
+            feeds = self.engine.feeds()
+            sizes = {}
+            for base, lane in self.engine.lanes.items():
+                longest = max((lane.lengths[parent] + 1 for parent, _, _ in feeds[base]), default=0)
+                sizes[base] = Size(len(feeds[base]), longest)
+            self.attempted_bytes = self._bytes(sizes)
+            if self.attempted_bytes <= self.budget or len(self.engine.searches) <= 1:
+                break
+            self._set_longest_aside()
+        self.engine.advance(feeds)
 
-    def _set_aside(self) -> None:
-        """The longest answers wait till last, among their like: every slot is as wide as the longest."""
+    def _set_longest_aside(self) -> None:
+        """Move the longest answers to the end of the queue, since every slot is as wide as the longest."""
         if len(self.running) == 1:
             self.running = self.running[0].halves()
         self.running.sort(key=lambda group: group.columns)
         for _ in range(math.ceil(len(self.running) / 64)):
-            longest = self.running.pop()
-            self.engine.withdraw(longest.live)
-            self.waiting.append(Group(longest.live))
+            self._set_aside(self.running.pop().live)
 
     def _set_rewinds_aside(self) -> None:
-        """A recurrent state cannot go back, so a search that does is read again in a later batch."""
-        for i, group in enumerate(self.running):
-            if back := [search for search in group.live if any(h.reusable() < len(h.read) for h in search.live)]:
-                self.engine.withdraw(back)
-                self.waiting.append(Group(back))
-                self.running[i] = Group([search for search in group.live if search not in back])
-        self.running = [group for group in self.running if group.searches]
+        """Move the searches that have gone back to the end of the queue, since a recurrent state cannot go back."""
+        running = []
+        for group in self.running:
+            rewinding = list(filter(_has_gone_back, group.live))
+            if rewinding:
+                self._set_aside(rewinding)
+                group = Group([search for search in group.live if search not in rewinding])
+            if group.searches:
+                running.append(group)
+        self.running = running
+
+    def _set_aside(self, searches: list[Search]) -> None:
+        self.engine.withdraw(searches)
+        self.waiting.append(Group(searches))
 
     def _recover(self) -> None:
-        """The cache may be half written, so all that was under way is read again, in a smaller batch."""
+        """After a lack of memory, queue all that was under way for a smaller batch. The cache may be half written."""
         self.waiting.extendleft(Group(group.live) for group in reversed(self.running))
-        if self.taken <= 1:
+        if self.admitted_since_failure <= 1:
             row = self.waiting[0].searches[0].job.row
             raise InputError(
                 f"Out of memory on row {row['id']!r} alone. Use fewer beams or tokens, a smaller dtype, "
                 "or device_map='auto'."
             )
-        self.running, self.taken = [], 0
-        self.budget = _AFTER_FAILURE * min(self.budget, self.attempted)
-        self.calm, self.patience = 0, 2 * self.patience
+        self.running = []
+        self.admitted_since_failure = 0
+        self.budget = _AFTER_FAILURE * min(self.budget, self.attempted_bytes)
+        self.steps_at_budget = 0
+        self.patience *= 2
         self.engine.clear()
         free_memory()
 
 
-def _larger(held: dict[bool, Size], likely: dict[bool, float]) -> dict[bool, Size]:
-    return {base: Size(max(size.slots, likely[base]), size.columns) for base, size in held.items()}
+def _has_gone_back(search: Search) -> bool:
+    return any(hypothesis.reusable() < len(hypothesis.cached) for hypothesis in search.live)
 
 
 def _budget(networks: Sequence[torch.nn.Module]) -> float:
-    """Bytes for the caches, which lie beside their layers. A card says when it is full; a CPU process is killed."""
-    if cards := {p.device for network in networks for p in network.parameters() if p.is_cuda}:
-        unused = sum(torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card) for card in cards)
-        return 0.8 * (sum(torch.cuda.mem_get_info(card)[0] for card in cards) + unused)
-    return min(_CPU_BUDGET, psutil.virtual_memory().available / 3)
+    """Return the bytes that the caches may take. A CPU gets a wide margin: there, a lack of memory kills a process."""
+    cards: set[torch.device] = set()
+    for network in networks:
+        cards.update(parameter.device for parameter in network.parameters() if parameter.is_cuda)
+    if not cards:
+        return min(_CPU_BUDGET, psutil.virtual_memory().available / 3)
+    free = 0
+    for card in cards:
+        free += torch.cuda.mem_get_info(card)[0]
+        free += torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return 0.8 * free

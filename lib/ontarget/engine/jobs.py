@@ -18,6 +18,8 @@ from ontarget.prompts import Phrases, is_translation
 
 @dataclass(frozen=True)
 class Options:
+    """How to search. The defaults are greedy search."""
+
     max_new_tokens: int
     num_beams: int = 1
     temperature: float = 0.0
@@ -36,13 +38,22 @@ class Options:
             raise InputError("top_p only applies to sampling. Set a temperature above 0, or leave top_p at 1.")
 
     @property
+    def is_greedy(self) -> bool:
+        return self.num_beams == 1 and not self.temperature
+
+    @property
     def identity(self) -> dict[str, float]:
-        """What a stored answer must match to be reused."""
-        return {name: float(value) for name, value in asdict(self).items() if self.temperature or name != "seed"}
+        """The values that a stored answer must match to be reused. The seed counts only for sampling."""
+        values = {name: float(value) for name, value in asdict(self).items()}
+        if not self.temperature:
+            del values["seed"]
+        return values
 
 
 @dataclass(eq=False)
 class Task:
+    """One prompt under one method, for local weights or for a server."""
+
     prompt: int  # the row's place in the prompts
     setting: int  # the method's place in the methods
     row: Row
@@ -52,70 +63,82 @@ class Task:
 
 @dataclass(eq=False)
 class Job(Task):
+    """A task for local weights, with the tokens to read and the rule that ends its answer."""
+
     streams: dict[str, Stream]
     stop: StopRule
 
     @cached_property
     def kind(self) -> tuple:
-        """Jobs of one kind can be scored together."""
-        return self.setting, *((name, stream.base, stream.once) for name, stream in self.streams.items())
+        """A key that is equal for jobs that can be scored together: they have one method and like streams."""
+        streams = [(name, stream.base, stream.once) for name, stream in self.streams.items()]
+        return self.setting, *streams
 
 
 def as_methods(methods: Method | Iterable[Method]) -> list[Method]:
-    listed = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
-    if not listed:
-        raise InputError("No methods were given. Pass a list such as [ot.Vanilla(), ot.AntiLM()].")
-    seen: dict[str, Method] = {}
-    for method in listed:
+    """Return a list of methods, each with a label of its own."""
+    if isinstance(methods, str) or not isinstance(methods, Iterable):
+        methods = [methods]
+    by_label: dict[str, Method] = {}
+    for method in methods:
         if not isinstance(method, Method):
             raise InputError(f"{method!r} is not a method. Pass instances such as ot.Vanilla(), and *ot.sweep(...).")
-        if method.label in seen:
+        if method.label in by_label:
             raise InputError(f"Two methods are labelled {method.label!r}. Give each setting once.")
-        seen[method.label] = method
-    return list(seen.values())
+        by_label[method.label] = method
+    if not by_label:
+        raise InputError("No methods were given. Pass a list such as [ot.Vanilla(), ot.AntiLM()].")
+    return list(by_label.values())
 
 
 def one_method(method: Method | Iterable[Method]) -> Method:
-    first, *others = as_methods(method)
-    if others:
+    methods = as_methods(method)
+    if len(methods) > 1:
         raise InputError("This takes one method. To combine two, add them: a + b.")
-    return first
+    return methods[0]
+
+
+def style_of(method: Method, fields: Mapping[str, Any]) -> str:
+    """Return the prompt style that a method uses for a row."""
+    if is_translation(fields):
+        return method.style_for("basic")
+    return method.style_for(None)
 
 
 def plan(
     model: Model, prompts: pd.DataFrame, methods: Sequence[Method], max_new_tokens: int, phrases: Phrases
 ) -> list[Job]:
+    """Return a job for each tidy prompt and method, in the order of the prompts and then of the methods."""
     check_loaded(model, "This")
-    jobs = []
     records = prompts.to_dict("records")
-    for i, (fields, draw_id) in enumerate(zip(records, stable_ids(records))):
+    draw_ids = stable_ids(records)
+    jobs = []
+    for place, fields in enumerate(records):
+        # The settings of a sweep share what is equal: a prompt is framed once, and its tokens are held once.
         framed: dict[str, tuple[Row, StopRule]] = {}
-        known: dict[Stream, Stream] = {}
-        for j, method in enumerate(methods):
+        shared_streams: dict[Stream, Stream] = {}
+        for setting, method in enumerate(methods):
             style = style_of(method, fields)
             if style not in framed:
                 row = Row(fields, style, model, phrases)
-                framed[style] = row, StopRule(row)
+                framed[style] = (row, StopRule(row))
             row, stop = framed[style]
-            streams = {name: known.setdefault(s, s) for name, s in {MAIN: row.main, **method.streams(row)}.items()}
-            for stream in streams.values():
-                _check(stream, row, method, max_new_tokens)
-            jobs.append(Job(i, j, row, method, draw_id, streams, stop))
+            streams = {MAIN: row.main, **method.streams(row)}
+            for name, stream in streams.items():
+                _check_stream(stream, row, method, max_new_tokens)
+                streams[name] = shared_streams.setdefault(stream, stream)
+            jobs.append(Job(place, setting, row, method, draw_ids[place], streams, stop))
     return jobs
 
 
-def style_of(method: Method, fields: Mapping[str, Any]) -> str:
-    return method.style_for("basic" if is_translation(fields) else None)
-
-
-def _check(stream: Stream, row: Row, method: Method, max_new_tokens: int) -> None:
-    reader = row.model.base if stream.base else row.model
-    if reader is None:
+def _check_stream(stream: Stream, row: Row, method: Method, max_new_tokens: int) -> None:
+    model = row.model.base if stream.base else row.model
+    if model is None:
         raise InputError(
             f"{method.family} needs a base model. Load one with ot.load(name, base=...), or a LoRA folder."
         )
     if not stream.tokens:
         raise InputError(f"{method.label} gives row {row['id']!r} an empty context. Give it some text.")
-    reader.check_length(row["id"], len(stream.tokens), 0 if stream.once else max_new_tokens)
-    if stream.base and max(stream.tokens) >= reader.weights.config.get_text_config().vocab_size:
+    model.check_length(row["id"], len(stream.tokens), 0 if stream.once else max_new_tokens)
+    if stream.base and max(stream.tokens) >= model.weights.config.get_text_config().vocab_size:
         raise InputError(f"The base's vocabulary lacks tokens of row {row['id']!r}. Use base_view='plain'.")

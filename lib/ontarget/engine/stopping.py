@@ -7,83 +7,105 @@ from typing import Any
 from ontarget.methods.protocol import Row
 from ontarget.models.tokenising import Tokens
 from ontarget.prompts import is_translation
-from ontarget.reasoning import Parts
 
 
 def stop_texts(row: Row) -> tuple[str, ...]:
-    return ("\n", "\r", *row.prompt.labels) if is_translation(row.fields) else ()
+    """Return the texts that end an answer: for a translation, a line break or one of the prompt's language labels."""
+    if is_translation(row.fields):
+        return ("\n", "\r", *row.prompt.labels)
+    return ()
 
 
 class StopRule:
-    """Where an answer ends: at a stop token, and for a translation also at a line break or a language label.
-
-    Line breaks and labels inside reasoning end nothing.
-    """
+    """An answer ends at a stop token or at one of `stop_texts`. A stop text inside reasoning ends nothing."""
 
     def __init__(self, row: Row) -> None:
-        self.ids, self.codec, self.reasoning = row.model.stop_ids, row.model.codec, row.model.codec.reasoning
+        self.codec = row.model.codec
+        self.reasoning = self.codec.reasoning
+        self.ids = row.model.stop_ids
         self.texts = stop_texts(row)
         self.pattern = re.compile("|".join(map(re.escape, self.texts)))
-        self.endings = {text[-1] for text in self.texts}
-        # A chat model may leave a blank line after the start of its turn; only a base model's line can be empty.
-        self.skipped = "\r\n " if row.prompt.messages else ""
-        self.window = max((len(text.encode()) for text in self.texts), default=0) + 1  # a token is a byte or more
-        self.opened = self.reasoning.opened_by(row.main.tokens, anywhere=not row.prompt.messages)
+        self.last_characters = {text[-1] for text in self.texts}
+        # A token is a byte or more, so this many tokens hold any stop text.
+        self.window = 1 + max((len(text.encode()) for text in self.texts), default=0)
+        is_chat = bool(row.prompt.messages)
+        # A chat model may leave a blank line after the start of its turn. Only a base model's line can be empty.
+        self.skipped_at_start = "\r\n " if is_chat else ""
+        self.opener = self.reasoning.opened_by(row.main.tokens, anywhere=not is_chat)  # that the prompt leaves open
 
     def reached(self, tokens: Tokens) -> bool:
+        """Return whether the last token ends the answer. It runs at every step, so the cheap tests come first."""
         if tokens[-1] in self.ids:
             return True
-        if not self.texts or self.endings.isdisjoint(self.codec.piece(tokens[-1])):  # as at nearly every step
+        if not self.texts or self.last_characters.isdisjoint(self.codec.piece(tokens[-1])):
             return False
         recent = tokens[-self.window :]
-        if not (stops := self._count(recent)) or self.reasoning.left_open(tokens, self.opened):
+        stops = self._count_stop_texts(recent)
+        if not stops or self.reasoning.left_open(tokens, self.opener):
             return False
         # Reasoning is long and has many lines, so it is read whole only when the last token brings a new stop.
-        if self.reasoning.begins(tokens, self.opened) and stops == self._count(recent[:-1]):
+        if self.reasoning.begins(tokens, self.opener) and stops == self._count_stop_texts(recent[:-1]):
             return False
-        return bool(self.pattern.search(self._answer(tokens)))
+        return bool(self.pattern.search(self._answer_text(tokens)))
 
     def result(self, tokens: Tokens) -> dict[str, Any]:
-        """The columns `RESULT`, and `REASONING` too if the model reasoned."""
-        stopped = bool(tokens) and self.reached(tokens)
-        said = tokens[:-1] if stopped and tokens[-1] in self.ids else tokens
-        kept = tokens[:-1] if stopped else tokens
-        text, parts = self._answer(said), self.reasoning.split(said, self.opened)
-        spent = self._spent(said, parts) if parts else 0
-        if self.texts and (match := self.pattern.search(text)):
-            text = text[: match.start()]
-            while match[0].strip() and len(kept) > spent and self._answer(kept[:-1]).startswith(text.rstrip()):
-                kept = kept[:-1]  # the label's earlier tokens
-        result = {"answer": text.strip(), "token_ids": list(kept), "finish": "stop" if stopped else "length"}
-        return {"reasoning": parts.reasoning, "reasoning_tokens": spent} | result if parts else result
+        """Return the values of the columns `RESULT`, and of `REASONING` too if the model reasoned."""
+        has_stopped = bool(tokens) and self.reached(tokens)
+        kept = tokens[:-1] if has_stopped else tokens
+        if has_stopped and tokens[-1] in self.ids:
+            tokens = kept  # a stop token has no text, but the token of a stop text may begin with some of the answer
+
+        result: dict[str, Any] = {}
+        reasoning_tokens = 0
+        parts = self.reasoning.split(tokens, self.opener)
+        if parts:
+            reasoning_tokens = self._count_reasoning_tokens(tokens, parts.reasoning)
+            result = {"reasoning": parts.reasoning, "reasoning_tokens": reasoning_tokens}
+
+        text = self._answer_text(tokens)
+        stop = self.pattern.search(text) if self.texts else None
+        if stop:
+            text = text[: stop.start()]
+        if stop and stop[0].strip():  # a label may have several tokens, and none of them is kept
+            while len(kept) > reasoning_tokens and self._answer_text(kept[:-1]).startswith(text.rstrip()):
+                kept = kept[:-1]
+        return result | {"answer": text.strip(), "token_ids": list(kept), "finish": "stop" if has_stopped else "length"}
 
     def sure_text(self, tokens: Tokens) -> str:
-        """The answer so far, without an end that may turn out to be half a character, a label or a reasoning tag."""
+        """Return the answer so far, without an end that may be half a character, a label or a reasoning tag."""
         text = self.result(tokens)["answer"].rstrip("\ufffd")
         if any(opener.startswith(text) for opener in self.reasoning.spelt_openers):
             return ""
-        begun = [n for stop in self.texts for n in range(1, len(stop)) if text.endswith(stop[:n])]
-        return text[: len(text) - max(begun, default=0)].rstrip()
+        unsure = 0
+        for stop in self.texts:
+            for length in range(1, len(stop)):
+                if text.endswith(stop[:length]):
+                    unsure = max(unsure, length)
+        return text[: len(text) - unsure].rstrip()
 
     def is_sound(self, stored: dict[str, Any]) -> bool:
-        """Whether a stored result can stand. Earlier releases took reasoning for the answer, and stopped inside it."""
+        """Return whether a stored result may be reused. It may not if its reasoning was stored as its answer."""
         if "reasoning" in stored:
             return True
-        is_opened = stored["answer"].startswith(self.reasoning.spelt_openers)  # `token_ids` may lack the tag's end
-        return not is_opened and not self.reasoning.split(tuple(stored["token_ids"]), self.opened)
+        if stored["answer"].startswith(self.reasoning.spelt_openers):  # `token_ids` may lack the tag's end
+            return False
+        return not self.reasoning.split(tuple(stored["token_ids"]), self.opener)
 
-    def _count(self, tokens: Tokens) -> int:
+    def _count_stop_texts(self, tokens: Tokens) -> int:
         return len(self.pattern.findall(self.codec.decode(tokens)))
 
-    def _answer(self, tokens: Tokens) -> str:
-        parts = self.reasoning.split(tokens, self.opened)
-        return parts.answer.lstrip() if parts else self.codec.decode(tokens).lstrip(self.skipped)
+    def _answer_text(self, tokens: Tokens) -> str:
+        """Return the text of the tokens, without any reasoning."""
+        parts = self.reasoning.split(tokens, self.opener)
+        if parts:
+            return parts.answer.lstrip()
+        return self.codec.decode(tokens).lstrip(self.skipped_at_start)
 
-    def _spent(self, tokens: Tokens, whole: Parts) -> int:
-        """How many tokens come before the answer's first word."""
+    def _count_reasoning_tokens(self, tokens: Tokens, reasoning: str) -> int:
+        """Return how many tokens come before the answer's first word."""
 
-        def has_begun(last: int) -> bool:
-            parts = self.reasoning.split(tokens[: last + 1], self.opened)
-            return parts is not None and parts.reasoning == whole.reasoning and bool(parts.answer.strip())
+        def answer_has_begun(last: int) -> bool:
+            parts = self.reasoning.split(tokens[: last + 1], self.opener)
+            return parts is not None and parts.reasoning == reasoning and bool(parts.answer.strip())
 
-        return bisect_left(range(len(tokens)), True, key=has_begun)
+        return bisect_left(range(len(tokens)), True, key=answer_has_begun)

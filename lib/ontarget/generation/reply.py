@@ -1,30 +1,32 @@
 """`ot.reply`: one answer as text, whole or as it comes."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import closing
 from os.path import commonprefix
 from typing import Any
 
+import pandas as pd
+
+from ontarget.columns import UNANSWERED
 from ontarget.engine import batching
-from ontarget.engine.engine import Engine
-from ontarget.engine.jobs import Job, Options, one_method, plan
+from ontarget.engine.jobs import Options, one_method, plan
+from ontarget.engine.search import Search
 from ontarget.errors import InputError
-from ontarget.generation.generate import generate
-from ontarget.generation.intake import as_prompts
+from ontarget.generation import local
+from ontarget.generation.generate import answer_prompts
+from ontarget.generation.intake import Prompts, as_prompts
 from ontarget.guard.rewinding import GuardedSearch
 from ontarget.methods.base import Method, Vanilla
-from ontarget.models.hooks import evaluating
 from ontarget.models.loading import Model
 from ontarget.models.servers import Served
 from ontarget.prompts import PhraseFiles, Phrases
 
-_HELD = 16  # tokens before its last passed check to which a streaming guard can still go back
-Prompt = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+_HELD_BACK = 16  # tokens before its last passed check to which a streaming guard can still go back
 
 
 def reply(
     model: Model | Served,
-    prompt: Prompt,
+    prompt: Prompts,
     method: Method | None = None,
     *,
     language: str = "auto",
@@ -35,38 +37,54 @@ def reply(
     seed: int = 0,
     phrases: PhraseFiles = None,
 ) -> Any:
-    """The answer to a text, a list of messages or one row of prompts, by any method.
+    """Return the answer to a text, a list of messages or one row of prompts, by any method.
 
-    With `stream`, an iterator over its pieces. Text that may still be taken back is held: the guard's latest tokens,
-    what beams disagree on, and all of a `Retry`. An endpoint's answer comes in one piece.
+    With `stream`, return an iterator over its pieces. Text that may still change is held back: the guard's latest
+    tokens, what beams disagree on, and all of a `Retry`. The guard does not go back into text that has been shown.
+    An endpoint's answer comes in one piece.
     """
     method = one_method(method or Vanilla())
+    options = Options(max_new_tokens, temperature=temperature, top_p=top_p, seed=seed)
     prompts = as_prompts(prompt, language, [method])
     if len(prompts) > 1:
         raise InputError("reply takes one prompt, or one list of {'role', 'content'} turns. For more, use ot.generate.")
-    search: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "seed": seed}
-    if not stream or isinstance(model, Served):
-        answers = generate(
-            model, prompts, method, max_new_tokens=max_new_tokens, phrases=phrases, progress=False, **search
-        )
-        return iter(answers["answer"]) if stream else answers["answer"].item()
-    options = Options(max_new_tokens, **search)
+
+    if isinstance(model, Served):
+        answer = answer_prompts(model, prompts, [method], options, phrases=phrases, progress=False).iloc[0]
+        if answer["finish"] == UNANSWERED:
+            raise InputError(f"{model.name} gave no answer: {answer[UNANSWERED]}")
+        return iter([answer["answer"]]) if stream else answer["answer"]
+
     method.check_options(options)
-    return _pieces(model, plan(model, prompts, [method], max_new_tokens, Phrases(phrases))[0], options)
+    (job,) = plan(model, prompts, [method], max_new_tokens, Phrases(phrases))
+    search = batching.start_search(job, options)
+    if stream:
+        return _pieces(model, search, options)
+    batching.finish(search)
+    return _final_text(model, search, options)
 
 
-def _pieces(model: Model, job: Job, options: Options) -> Iterator[str]:
-    engine, search, shown = Engine(model, [job], Counter()), batching.start(job, options), ""
+def _pieces(model: Model, search: Search, options: Options) -> Iterator[str]:
     if isinstance(search, GuardedSearch):
-        search.held = _HELD
-    scheduler = batching.Scheduler(engine, [batching.Group([search])], None)
-    try:
-        while search.live:
-            with evaluating(*engine.networks):  # a step at a time, since the caller's code runs in between
-                scheduler.step()
-            text = job.stop.sure_text(search.settled) if search.live else search.result()["answer"]
-            if (piece := text[len(commonprefix([shown, text])) :]) and (text.startswith(shown) or not search.live):
+        search.held_back = _HELD_BACK
+    shown = ""
+    with closing(batching.decode_one(search)) as steps:
+        for finished, _ in steps:
+            if finished:
+                break
+            local.check_reasoning_format(model, list(search.settled))
+            text = search.job.stop.sure_text(search.settled)
+            if text != shown and text.startswith(shown):
+                yield text.removeprefix(shown)
                 shown = text
-                yield piece
-    finally:
-        engine.clear()
+    text = _final_text(model, search, options)
+    rest = text.removeprefix(commonprefix([shown, text]))
+    if rest:
+        yield rest
+
+
+def _final_text(model: Model, search: Search, options: Options) -> str:
+    result = search.result()
+    local.check_reasoning_format(model, result["token_ids"])
+    local.warn_of_reasoning(pd.DataFrame([result]), options.max_new_tokens)
+    return result["answer"]

@@ -1,9 +1,14 @@
-"""The guard's search: decode as usual, and where the text offends, go back and take the best other way."""
+"""The guard's search: decode as usual, and where the text offends, go back and take the best other way.
+
+It is written as a plain procedure, in generators. Whenever it needs the model, it yields a list of answers so far, and
+is sent the candidates for the next token of each. docs/guard.md has the steps.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Candidates
@@ -11,32 +16,40 @@ from ontarget.guard.searches import Check, CheckedSearch, Offence, Rewind
 from ontarget.models.tokenising import Tokens
 
 ROUNDS = 3  # of `candidates` ways each, until one passes
-FORKS = 6  # the most tokens of an offence at which another way may begin
+FORKS = 6  # the most places in an offence at which another way may begin
 _EARLY = 12  # tokens: most rewinds come before this
 
-# The search is written as a plain procedure, which yields some texts whenever it needs the candidates after each.
-Asks = list[Tokens]
-Told = list[Candidates]
+Result = TypeVar("Result")
+Procedure = Generator[list[Tokens], list[Candidates], Result]
 
 
 def is_due(length: int) -> bool:
-    """Whether a growing answer is checked at this length."""
-    return length % (4 if length <= 32 else 16) == 0
+    """Return whether a growing answer is checked at this length."""
+    interval = 4 if length <= 32 else 16
+    return length > 0 and length % interval == 0
 
 
 @dataclass
 class Way:
-    """Another beginning. `logps` are those of its tokens from the offence on."""
+    """A text that may take the place of one that offends."""
 
-    first: Tokens  # up to the token at which it parts from the answer
+    beginning: Tokens  # up to and with the first token in which it differs
     tokens: Tokens
-    logps: list[float]
+    logps: list[float]  # of its tokens from the first fork on
     is_over: bool
     offence: Offence | None = None
 
     @property
-    def merit(self) -> float:
+    def mean_logp(self) -> float:
         return sum(self.logps) / len(self.logps)
+
+
+class Attempt(NamedTuple):
+    """An answer that offended."""
+
+    good_characters: int
+    tokens: Tokens
+    is_over: bool
 
 
 class GuardedSearch(CheckedSearch):
@@ -44,123 +57,182 @@ class GuardedSearch(CheckedSearch):
         self, job: Job, options: Options, check: Check, candidates: int, lookahead: int, max_rewinds: int
     ) -> None:
         super().__init__(job, options, check)
-        self.candidates, self.lookahead, self.max_rewinds = candidates, lookahead, max_rewinds
-        self.spent: set[Tokens] = set()  # beginnings that have led to an offence
-        self.held: int | None = None  # for streaming: how far before its last passed check it may go back
-        self._settled = Tokens()
-        self.procedure = self._answer()
-        next(self.procedure)
+        self.candidates = candidates
+        self.lookahead = lookahead
+        self.max_rewinds = max_rewinds
+        self.failed_beginnings: set[Tokens] = set()
+        # For a streamed reply: all but this many tokens of a text that passes are shown, and can then not be changed.
+        self.held_back: int | None = None
+        self._settled: Tokens = ()
+        self._procedure = self._answer()
+        next(self._procedure)
 
     @property
-    def spare(self) -> float:
-        return self.candidates / 2 if self.live[0].t <= _EARLY else 0
+    def extra_hypotheses(self) -> float:
+        if self.live[0].t <= _EARLY:
+            return self.candidates / 2
+        return 0
 
     @property
     def settled(self) -> Tokens:
         return self._settled
 
     def extend(self) -> None:
-        self.decoded += len(self.live)
+        self.decoded_tokens += len(self.live)
+        candidates = [hypothesis.candidates or [] for hypothesis in self.live]
         try:
-            self.go_to(self.procedure.send([h.candidates or [] for h in self.live]), self.live)
+            self.go_to(self._procedure.send(candidates), self.live)
         except StopIteration as end:
-            self.live, self.finished = [], [(0.0, end.value)]
+            self.live = []
+            self.finished = [(0.0, end.value)]
 
-    def _answer(self) -> Generator[Asks, Told, Tokens]:
-        tokens, is_over = Tokens(), False
-        attempts: list[tuple[int, Tokens, bool]] = []
-        while True:
-            is_checked = is_over or (tokens and is_due(len(tokens)))
-            if is_checked and (offence := self._offence(tokens, is_over)):
-                attempts.append((offence.start, tokens, is_over))
-                way = (yield from self._rewind(tokens, offence)) if len(self.rewinds) < self.max_rewinds else None
-                if way is None:
-                    break
-                tokens, is_over = way.tokens, way.is_over
-            elif is_checked and not is_over and (shown := self._showable(tokens)):
-                self._settled = max(self._settled, shown, key=len)
-                attempts = [attempt for attempt in attempts if attempt[1][: len(self._settled)] == self._settled]
-            if is_over:
-                return tokens
-            tokens, is_over = self._longer(tokens, (yield [tokens])[0])
-        _, tokens, is_over = max(attempts, key=lambda attempt: attempt[0])  # the one that kept to its language longest
+    def _answer(self) -> Procedure[Tokens]:
+        """Return the whole answer."""
+        tokens: Tokens = ()
+        is_over = False
+        attempts: list[Attempt] = []
         while not is_over:
-            self._settled = tokens
-            tokens, is_over = self._longer(tokens, (yield [tokens])[0])
+            tokens, is_over = yield from self._decode_token(tokens)
+            if not is_over and not is_due(len(tokens)):
+                continue
+            offence = self._offence(tokens, is_over)
+            if offence:
+                attempts.append(Attempt(offence.start, tokens, is_over))
+                way = yield from self._rewind(tokens, offence)
+                if way is None:
+                    return (yield from self._finish_best(attempts))
+                tokens, is_over = way.tokens, way.is_over
+            elif not is_over:
+                self._settle(tokens)
         return tokens
 
-    def _showable(self, tokens: Tokens) -> Tokens:
-        """What a stream may show. It must pass as a whole answer: the beginning of an echo passes while it grows."""
-        if self.held is None or len(tokens) <= self.held or self._offence(tokens, is_over=True):
-            return ()
-        return tokens[: -self.held]
+    def _finish_best(self, attempts: list[Attempt]) -> Procedure[Tokens]:
+        """Return the attempt that kept to its language longest, decoded to its end without further checks."""
+        shown = self._settled
+        possible = [attempt for attempt in attempts if attempt.tokens[: len(shown)] == shown]
+        _, tokens, is_over = max(possible, key=lambda attempt: attempt.good_characters)
+        while not is_over:
+            self._settled = tokens
+            tokens, is_over = yield from self._decode_token(tokens)
+        return tokens
+
+    def _decode_token(self, tokens: Tokens) -> Procedure[tuple[Tokens, bool]]:
+        (candidates,) = yield [tokens]
+        return self._extended(tokens, candidates)
+
+    def _extended(self, tokens: Tokens, candidates: Candidates) -> tuple[Tokens, bool]:
+        """Return the tokens with the chosen next one, and whether the answer ends there."""
+        score, token = candidates[0]
+        if score == -math.inf:  # every token is masked
+            return self.with_stop_token(tokens), True
+        tokens = (*tokens, token)
+        return tokens, self.is_over(tokens)
+
+    def _settle(self, tokens: Tokens) -> None:
+        """Let a stream show more. The text must pass as a whole answer: the start of an echo passes while it grows."""
+        if self.held_back is None:
+            return
+        length = len(tokens) - self.held_back
+        if length > len(self._settled) and not self._offence(tokens, is_over=True):
+            self._settled = tokens[:length]
 
     def _offence(self, tokens: Tokens, is_over: bool, since: int | None = None) -> Offence | None:
         result = self.job.stop.result(tokens)
-        if since is None and "reasoning" in result and not result["answer"] and result["finish"] == "length":
-            return None  # it is still reasoning
+        is_reasoning = "reasoning" in result and not result["answer"] and result["finish"] == "length"
+        if is_reasoning and since is None:
+            return None
         return self.check(result["answer"], is_over, since)
 
-    def _longer(self, tokens: Tokens, candidates: Candidates) -> tuple[Tokens, bool]:
-        """With the next token, and whether that ends the answer, as it does where every token is masked."""
-        score, token = candidates[0]
-        if score == -math.inf:
-            return self.closed(tokens), True
-        return (*tokens, token), self.is_over((*tokens, token))
+    def _rewind(self, tokens: Tokens, offence: Offence) -> Procedure[Way | None]:
+        """Return the best way that passes in place of an offence. None if none does, or if no rewind is left."""
+        if len(self.rewinds) >= self.max_rewinds:
+            return None
+        first, last = self._forks(tokens, offence)
+        self.failed_beginnings.add(tokens[: last + 1])
+        self.rivals = ROUNDS * self.candidates + len(self.failed_beginnings)
+        rivals_by_fork = yield [tokens[:place] for place in range(first, last + 1)]
+        ways = self._likeliest_ways(tokens, first, rivals_by_fork)
 
-    def _rewind(self, tokens: Tokens, offence: Offence) -> Generator[Asks, Told, Way | None]:
-        first = self._place(tokens, offence.start)
-        while first and self._is_blank(tokens, first - 1):
-            first -= 1  # in place of the white space before it, the answer may end
-        last = min(self._place(tokens, offence.end - 1), first + FORKS - 1)
-        first, last = max(first, len(self._settled)), max(last, len(self._settled))
-        self.spent.add(tokens[: last + 1])
-        self.rivals = ROUNDS * self.candidates + len(self.spent)
-        ways = self._ways(tokens, first, (yield [tokens[:place] for place in range(first, last + 1)]))
-        tried, best = list[Way](), None
-        while best is None and (some := ways[len(tried) : len(tried) + self.candidates]):
-            if tried:  # one slot reads the abandoned text again, for all the next ways to fork from
-                yield [tokens[:last]]
-            self.rivals = 1
-            yield from self._look_ahead(some, last + 1 + self.lookahead, offence.start)
-            tried += some
-            best = max((way for way in some if not way.offence), key=lambda way: way.merit, default=None)
+        tried: list[Way] = []
+        best = None
+        while best is None and len(tried) < len(ways):
+            if tried:
+                yield [tokens[:last]]  # one slot reads the abandoned text again, for all the next ways to fork from
+            batch = ways[len(tried) : len(tried) + self.candidates]
+            self.rivals = 1  # so that the scores are log-probabilities
+            yield from self._look_ahead(batch, last + 1 + self.lookahead, offence.start)
+            tried += batch
+            passing = [way for way in batch if not way.offence]
+            best = max(passing, key=lambda way: way.mean_logp, default=None)
         self.rivals = 0
-        self.spent |= {way.first for way in tried if way.offence}
-        fates = tuple((w.tokens, w.offence.verdict if w.offence else "taken" if w is best else "passed") for w in tried)
-        self.rewinds.append(Rewind(tokens, len(best.first) - 1 if best else first, offence.verdict, fates))
+
+        self.failed_beginnings.update(way.beginning for way in tried if way.offence)
+        kept = len(best.beginning) - 1 if best else first
+        fates = tuple((way.tokens, _fate(way, best)) for way in tried)
+        self.rewinds.append(Rewind(tokens, kept, offence.verdict, fates))
         return best
 
-    def _place(self, tokens: Tokens, character: int) -> int:
-        """The token that brings a character of the answer, or else the last."""
-        return bisect_left(range(len(tokens) - 1), True, key=lambda i: len(self.text(tokens[: i + 1])) > character)
+    def _forks(self, tokens: Tokens, offence: Offence) -> tuple[int, int]:
+        """Return the indices of the first and the last token that another way may begin by replacing."""
+        first = self._token_index(tokens, offence.start)
+        while first and self._is_blank(tokens, first - 1):
+            first -= 1  # in place of the white space before the offence, the answer may end
+        last = min(self._token_index(tokens, offence.end - 1), first + FORKS - 1)
+        shown = len(self._settled)
+        return max(first, shown), max(last, shown)
 
-    def _is_blank(self, tokens: Tokens, place: int) -> bool:
-        """Whether a token adds nothing to the answer, and is no part of its reasoning."""
-        after = self.job.stop.result(tokens[: place + 1])
-        return after["answer"] == self.text(tokens[:place]) and (bool(after["answer"]) or "reasoning" not in after)
+    def _token_index(self, tokens: Tokens, character: int) -> int:
+        """Return the index of the token that contains this character offset of the answer, or else of the last."""
 
-    def _ways(self, tokens: Tokens, first: int, told: Told) -> list[Way]:
-        """The likeliest beginnings that part from `tokens` at `first` or after, the likeliest first."""
-        ways, kept = [], list[float]()
-        for place, candidates in enumerate(told, first):
-            logps = {token: logp for logp, token in candidates if logp > -math.inf}
+        def reaches_character(index: int) -> bool:
+            return len(self.text(tokens[: index + 1])) > character
+
+        return bisect_left(range(len(tokens) - 1), True, key=reaches_character)
+
+    def _is_blank(self, tokens: Tokens, index: int) -> bool:
+        """Return whether a token adds nothing to the answer, and is no part of the reasoning."""
+        result = self.job.stop.result(tokens[: index + 1])
+        if "reasoning" in result and not result["answer"]:
+            return False
+        return result["answer"] == self.text(tokens[:index])
+
+    def _likeliest_ways(self, tokens: Tokens, first: int, rivals_by_fork: list[Candidates]) -> list[Way]:
+        """Return the ways that differ from `tokens` at index `first` or later, the likeliest first."""
+        ways = []
+        kept_logps: list[float] = []  # of the tokens between the first fork and this one
+        for place, rivals in enumerate(rivals_by_fork, first):
+            logps = {token: logp for logp, token in rivals if logp > -math.inf}
             for token, logp in logps.items():
-                if token != tokens[place] and (begun := (*tokens[:place], token)) not in self.spent:
-                    ways.append(Way(begun, begun, [*kept, logp], self.is_over(begun)))
-            if tokens[place] not in logps:  # whatever follows it is less likely than enough ways are
-                break
-            kept.append(logps[tokens[place]])
-        return sorted(ways, key=lambda way: -sum(way.logps))[: ROUNDS * self.candidates]
+                beginning = (*tokens[:place], token)
+                if token != tokens[place] and beginning not in self.failed_beginnings:
+                    ways.append(Way(beginning, beginning, [*kept_logps, logp], self.is_over(beginning)))
+            if tokens[place] not in logps:
+                break  # there are enough ways that are likelier than any later one
+            kept_logps.append(logps[tokens[place]])
+        ways.sort(key=lambda way: -sum(way.logps))
+        return ways[: ROUNDS * self.candidates]
 
-    def _look_ahead(self, ways: list[Way], length: int, since: int) -> Generator[Asks, Told, None]:
+    def _look_ahead(self, ways: list[Way], length: int, since: int) -> Procedure[None]:
         """Extend each way to this length, unless it offends or ends before."""
         while True:
+            growing = []
             for way in ways:
-                is_mute = len(way.tokens) >= length and not self.text(way.tokens)
-                way.offence = self._offence(way.tokens, way.is_over or is_mute, since)
-            if not (ways := [w for w in ways if not (w.offence or w.is_over or len(w.tokens) >= length)]):
+                is_long_enough = len(way.tokens) >= length
+                says_nothing = is_long_enough and not self.text(way.tokens)  # it is then judged as an empty answer
+                way.offence = self._offence(way.tokens, way.is_over or says_nothing, since)
+                if not (way.offence or way.is_over or is_long_enough):
+                    growing.append(way)
+            if not growing:
                 return
-            for way, candidates in zip(ways, (yield [way.tokens for way in ways])):
-                way.tokens, way.is_over = self._longer(way.tokens, candidates)
-                way.logps.append(candidates[0][0])
+            ways = growing
+            candidates_by_way = yield [way.tokens for way in ways]
+            for way, candidates in zip(ways, candidates_by_way):
+                way.tokens, way.is_over = self._extended(way.tokens, candidates)
+                logp, _ = candidates[0]
+                way.logps.append(logp)
+
+
+def _fate(way: Way, best: Way | None) -> str:
+    if way.offence:
+        return way.offence.verdict
+    return "taken" if way is best else "passed"

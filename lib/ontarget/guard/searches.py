@@ -1,18 +1,19 @@
-"""What the searches that check their text have in common, and the two simple ones: retrying, and beams by language."""
+"""What the searches that check their text have in common, and the two simple ones: `Retry`'s and `LiBS`'s."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from ontarget.engine.cache import shared_length
 from ontarget.engine.jobs import Job, Options
-from ontarget.engine.search import Hypothesis, Search, shared_length
+from ontarget.engine.search import Hypothesis, Search
 from ontarget.models.tokenising import Tokens
 
 
 @dataclass(frozen=True)
 class Offence:
-    """What is wrong with an answer, and the characters within which it went astray."""
+    """What is wrong with an answer, and the range of characters in which it went wrong."""
 
     verdict: str
     start: int
@@ -21,38 +22,47 @@ class Offence:
 
 class Check(Protocol):
     def __call__(self, answer: str, is_whole: bool, since: int | None = None) -> Offence | None:
-        """`since` marks a candidate, which stands in for what offended from that character on."""
+        """Return what is wrong, if anything. With `since`, the text from that character on replaces an offence."""
 
 
 @dataclass(frozen=True)
 class Rewind:
-    """The tokens that were given up, how many of them were kept, why, and each text that was tried in their place."""
+    """The record of going back once."""
 
     abandoned: Tokens
-    kept: int
-    verdict: str
-    tried: tuple[tuple[Tokens, str], ...] = ()  # with what became of it
+    kept: int  # how many tokens of the abandoned text stayed
+    verdict: str  # why it was abandoned
+    tried: tuple[tuple[Tokens, str], ...] = ()  # each text that was tried in its place, and what became of it
 
 
 class CheckedSearch(Search):
+    """A search that checks its text, and reports in its result what came of that."""
+
     def __init__(self, job: Job, options: Options, check: Check) -> None:
         super().__init__(job, options)
-        self.check, self.rewinds = check, list[Rewind]()
-        self.decoded = 0  # the tokens that it has chosen, kept or not
+        self.check = check
+        self.rewinds: list[Rewind] = []
+        self.decoded_tokens = 0  # all that it has chosen, kept or not
 
     def text(self, tokens: Tokens) -> str:
         return self.job.stop.result(tokens)["answer"]
 
-    def go_to(self, texts: list[Tokens], parents: list[Hypothesis]) -> None:
-        """Make these the live hypotheses, each in the slots of the parent that holds the most of it."""
-        held = {parent.read: parent for parent in parents}
-        nearest = [held.get(y[:-1]) or max(parents, key=lambda h: shared_length(h.read, y)) for y in texts]
-        self.live = [Hypothesis(self.job, h.slots, y, read=h.read) for y, h in zip(texts, nearest)]
+    def go_to(self, answers: list[Tokens], parents: list[Hypothesis]) -> None:
+        """Make these answers the live hypotheses, each in the slots of the parent that holds the most of it."""
+        by_cached = {parent.cached: parent for parent in parents}
+        self.live = []
+        for tokens in answers:
+            parent = by_cached.get(tokens[:-1]) or _nearest(parents, tokens)
+            self.live.append(Hypothesis(self.job, parent.slots, tokens, cached=parent.cached))
 
     def result(self) -> dict[str, Any]:
         result = super().result()
         passed = self.check(result["answer"], True) is None
-        return {"rewinds": len(self.rewinds), "check_passed": passed, "decoded_tokens": self.decoded} | result
+        return {"rewinds": len(self.rewinds), "check_passed": passed, "decoded_tokens": self.decoded_tokens} | result
+
+
+def _nearest(parents: list[Hypothesis], tokens: Tokens) -> Hypothesis:
+    return max(parents, key=lambda parent: shared_length(parent.cached, tokens))
 
 
 class RetrySearch(CheckedSearch):
@@ -60,7 +70,8 @@ class RetrySearch(CheckedSearch):
 
     def __init__(self, job: Job, options: Options, check: Check, tries: int, temperature: float) -> None:
         super().__init__(job, options, check)
-        self.tries, self.sampling = tries, replace(options, num_beams=1, temperature=temperature)
+        self.tries = tries
+        self.sampling = replace(options, num_beams=1, temperature=temperature)
 
     @property
     def settled(self) -> Tokens:
@@ -68,9 +79,13 @@ class RetrySearch(CheckedSearch):
 
     def extend(self) -> None:
         parents = self.live
-        self.decoded += len(parents)
+        self.decoded_tokens += len(parents)
         super().extend()
-        if self.live or not (offence := self.check(self.text(self.best()), True, 0 if self.rewinds else None)):
+        if self.live:
+            return
+        since = 0 if self.rewinds else None  # a retry replaces the whole answer
+        offence = self.check(self.text(self.best()), True, since)
+        if not offence:
             return
         if len(self.rewinds) + 1 < self.tries:
             self.rewinds.append(Rewind(self.best(), 0, offence.verdict))
@@ -82,44 +97,51 @@ class RetrySearch(CheckedSearch):
 
 
 def retry_seed(seed: int, retry: int) -> int:
-    """No two calls' seeds share a retry's, for up to a thousand tries."""
+    """Return the seed of a retry. Calls with different seeds share none, for up to a thousand tries."""
     return 1000 * (seed + 1) + retry
 
 
 class LanguageBeamSearch(CheckedSearch):
-    """Beams that are ranked by their score and by `weight · log` of how likely their text is in the wanted language."""
+    """Beam search that ranks by `score + weight · log q`, where `q` is the probability of the wanted language."""
 
     def __init__(
         self, job: Job, options: Options, check: Check, probability: Callable[[str], float], weight: float
     ) -> None:
         super().__init__(job, options, check)
-        self.probability, self.weight = probability, weight
+        self.probability = probability
+        self.weight = weight
 
     @property
-    def spare(self) -> float:
+    def extra_hypotheses(self) -> float:
         return self.options.num_beams - 1
 
     def extend(self) -> None:
-        beams, parents = self.options.num_beams, self.live
-        self.decoded += len(parents)
-        is_first = parents[0].t == 1
-        ranked = [
-            (h.score + s, 0.0 if is_first else self._bonus((*h.tokens, token)), h, token)
-            for h in parents
-            for s, token in (h.candidates or [])[: beams if is_first else 2]
-            if s > -math.inf
-        ]
-        ranked.sort(key=lambda candidate: -candidate[0] - candidate[1])
-        self.live = []
-        for rank, (score, _, parent, token) in enumerate(ranked):
-            tokens = (*parent.tokens, token)
-            if not self.is_over(tokens):
-                self.live.append(Hypothesis(self.job, parent.slots, tokens, score, parent.read))
+        beams = self.options.num_beams
+        parents = self.live
+        self.decoded_tokens += len(parents)
+        live = []
+        for rank, child in enumerate(self._ranked_children(parents)):
+            if not self.is_over(child.tokens):
+                live.append(child)
             elif rank < beams:
-                self.finished.append((score / len(tokens) + self._bonus(tokens), tokens))
-        self.live = self.live[:beams] if len(self.finished) < beams else []
-        if not self.live and not self.finished:  # every token is masked
-            self.finished.append((0.0, self.closed(parents[0].tokens)))
+                score = child.score / len(child.tokens) + self._language_term(child.tokens)
+                self.finished.append((score, child.tokens))
+        self.live = live[:beams]
+        self.end_if_done(parents[0])
 
-    def _bonus(self, tokens: Tokens) -> float:
+    def _ranked_children(self, parents: list[Hypothesis]) -> list[Hypothesis]:
+        """Return each beam's two best continuations, the best first. The first step fills the beams by score alone."""
+        is_first_step = parents[0].t == 1
+        per_beam = self.options.num_beams if is_first_step else 2
+        children = []
+        for parent in parents:
+            for score, token in (parent.candidates or [])[:per_beam]:
+                if score > -math.inf:
+                    tokens = (*parent.tokens, token)
+                    children.append(Hypothesis(self.job, parent.slots, tokens, parent.score + score, parent.cached))
+        if is_first_step:
+            return sorted(children, key=lambda child: -child.score)
+        return sorted(children, key=lambda child: -child.score - self._language_term(child.tokens))
+
+    def _language_term(self, tokens: Tokens) -> float:
         return self.weight * math.log(self.probability(self.text(tokens)) + 1e-6)
