@@ -9,30 +9,35 @@ import pandas as pd
 
 import ontarget as ot
 
-OTHERS = [
-    ot.AntiLM(gamma=0.3),
-    ot.Guard(ot.AntiLM(gamma=0.3)),
-    ot.Retry(),
-    ot.LiBS(),
-    ot.Vanilla(style="basic_en"),
-    ot.Guard(style="basic_en"),
-]
+ANTI_LM = ot.AntiLM(gamma=0.3)
+OTHERS = [ANTI_LM, ot.Guard(ANTI_LM), ot.Retry(), ot.LiBS(), ot.Vanilla(style="basic_en"), ot.Guard(style="basic_en")]
+METRICS = ["bleu", "chrf", "lcr_langdetect", "on_target"]
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
     prompts = ot.dataset("flores", source_language="fr", limit=200, data_dir=parser.parse_args().data_dir)
     model = ot.load("HuggingFaceTB/SmolLM2-360M")
-    # These two run alone and afresh, so that the engine's count is all theirs.
-    guarded, plain = (ot.generate(model, prompts, method) for method in (ot.Guard(), ot.Vanilla()))
-    ours, theirs = (answers.attrs["tokens"]["computed"] for answers in (guarded, plain))
-    print(f"The guard computed {ours} tokens, and Vanilla {theirs}: {ours / theirs:.2f} times as many.", flush=True)
-    scored = ot.score(pd.concat([plain, guarded, ot.generate(model, prompts, OTHERS, run_dir="runs/flores")]))
+
+    # These two run alone and with no run folder, so that the engine's count is all theirs.
+    guarded = ot.generate(model, prompts, ot.Guard())
+    plain = ot.generate(model, prompts, ot.Vanilla())
+    guard_tokens = guarded.attrs["tokens"]["computed"]
+    plain_tokens = plain.attrs["tokens"]["computed"]
+    ratio = guard_tokens / plain_tokens
+    print(f"The guard computed {guard_tokens} tokens, and Vanilla {plain_tokens}: {ratio:.2f} times as many.")
+
+    others = ot.generate(model, prompts, OTHERS, run_dir="runs/flores")
+    scored = ot.score(pd.concat([plain, guarded, others]))
     ot.write(scored, "runs/flores/scored.jsonl")
-    summary = ot.summarize(
-        scored, metrics=["bleu", "chrf", "lcr_langdetect", "on_target"], by="method", baseline=OTHERS[0]
-    )
-    print(ot.table(summary))
-    chosen = scored["decoded_tokens"].fillna(scored["token_ids"].map(len) + (scored["finish"] == "stop"))
+    print(ot.table(ot.summarize(scored, metrics=METRICS, by="method", baseline=ANTI_LM)))
+
+    with_stop_token = scored["token_ids"].map(len) + (scored["finish"] == "stop")
+    chosen = scored["decoded_tokens"].fillna(with_stop_token)
+    print("The tokens chosen for an answer, kept or not:")
     print(chosen.groupby(scored["method"], sort=False).mean().round(1).to_string(header=False))
-    print("Above: the tokens chosen for an answer, kept or not.")
+
+
+if __name__ == "__main__":
+    main()

@@ -17,8 +17,14 @@ from ontarget.storage import DATA
 
 SHAPES: dict[str, dict[str, Any]] = {
     "7b": {},  # LlamaConfig's defaults are Llama-2-7B's
-    "tiny": {"vocab_size": 8000, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
-    | {"num_attention_heads": 4, "initializer_range": 0.3},
+    "tiny": {
+        "vocab_size": 8000,
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "initializer_range": 0.3,
+    },
 }
 # The lengths of Alpaca's first 3,000 answers, in SmolLM2's tokens.
 _PERCENTILES = [*range(0, 100, 5), 99, 100]
@@ -32,15 +38,15 @@ class Lengths(ot.Method):
     reads_t = False
 
     def term(self, step: Any) -> torch.Tensor:
-        stop = step.mask("stop", lambda: step.model.stop_ids)
-        ends = torch.tensor([t > row["length"] for t, row in zip(step.steps, step.rows)], device=stop.device)
-        return torch.where(stop == ends[:, None], 0.0, -math.inf)
+        is_stop = step.mask("stop", lambda: step.model.stop_ids)
+        must_end = torch.tensor([t > row["length"] for t, row in zip(step.steps, step.rows)], device=step.device)
+        return torch.where(is_stop == must_end[:, None], 0.0, -math.inf)
 
 
 class Real:
     """SmolLM2-135M on public data."""
 
-    scale = 1
+    scale = 1  # multiplies the number of prompts
 
     def __init__(self, data_dir: str | None) -> None:
         self.data_dir = data_dir
@@ -62,9 +68,12 @@ class Random:
     """A random model on built-in data: 7B-shaped on a GPU, else tiny. It seldom stops, and a sweep soon forks."""
 
     def __init__(self) -> None:
-        on_gpu = torch.cuda.is_available()
-        self.scale = 2 if on_gpu else 1
-        self.chat = random_model("7b", "cuda") if on_gpu else random_model("tiny", "cpu")
+        if torch.cuda.is_available():
+            self.scale = 2
+            self.chat = random_model("7b", "cuda")
+        else:
+            self.scale = 1
+            self.chat = random_model("tiny", "cpu")
         self.chat.base = Model.live(self.chat.network, self.chat.codec)  # as much work as another, in half the memory
 
     def sentences(self, count: int) -> pd.DataFrame:
@@ -79,21 +88,23 @@ class Random:
 
 
 def random_model(shape: str, device: str) -> Model:
-    core = Tokenizer(models.BPE())
-    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    """Return a Llama with random weights, and a tokenizer that is trained on the built-in data."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=8000, special_tokens=["</s>"], initial_alphabet=alphabet, show_progress=False
     )
-    core.train(sorted(map(str, DATA.rglob("*.txt"))), trainer)
+    tokenizer.train(sorted(map(str, DATA.rglob("*.txt"))), trainer)
     torch.manual_seed(0)
+    dtype = torch.float32 if device == "cpu" else torch.bfloat16
     with torch.device(device):
-        config = LlamaConfig(**SHAPES[shape], eos_token_id=0)
-        network = AutoModelForCausalLM.from_config(config, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
-    return Model.live(network.eval(), Codec(PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>")))
+        network = AutoModelForCausalLM.from_config(LlamaConfig(**SHAPES[shape], eos_token_id=0), dtype=dtype)
+    return Model.live(network.eval(), Codec(PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>")))
 
 
 def _repeated(rows: pd.DataFrame, count: int, column: str) -> pd.DataFrame:
-    """`count` rows, numbered so that no two are alike."""
+    """Return `count` rows, numbered so that no two are alike."""
     rows = rows.iloc[np.arange(count) % len(rows)].reset_index(drop=True)
     return rows.assign(id=range(count), **{column: [f"{i}. {text}" for i, text in enumerate(rows[column])]})
