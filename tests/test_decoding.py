@@ -12,7 +12,7 @@ import torch
 import ontarget as ot
 import oracle
 import tiny
-from ontarget.engine import cpu
+from ontarget.engine import batching, cpu
 
 PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh", limit=3)
 EITHER = [
@@ -28,6 +28,11 @@ EITHER = [
     ot.PED(0.001) + ot.AntiLM(0.5) + ot.Steer(1, 1.0, PARALLEL),
 ]
 TRANSLATING = [*EITHER, ot.AntiLM(0.7, "u"), ot.PMI(0.5, "u"), ot.LCD(style="chat")]
+
+
+class Endless(ot.Method):
+    def term(self, step):
+        return torch.where(step.mask("stop", lambda: step.model.stop_ids), -math.inf, 0.0)
 
 
 def run(model, prompts, methods, **options):
@@ -88,10 +93,6 @@ def test_a_sweep_equals_its_separate_runs_in_any_order_and_batch(pair, kind, sea
 
 
 def test_long_answers_outgrow_the_cache_and_many_prompts_span_packs(model):
-    class Endless(ot.Method):
-        def term(self, step):
-            return torch.where(step.mask("stop", lambda: model.stop_ids), -math.inf, 0.0)
-
     prompts = ot.dataset("instructions", languages="de,ja", limit=6)
     methods = [Endless(style="ICL1"), ot.PMI(0.2), ot.Vanilla(style="ICL1")]
     answers = run(model, prompts, methods, max_new_tokens=45)
@@ -128,9 +129,10 @@ def test_one_transfer_to_the_host_per_step(model, sentences, monkeypatch, search
 
     for name in ("tolist", "item", "cpu", "numpy", "nonzero", "__bool__", "__int__", "__float__"):
         monkeypatch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name)))
+    decode = batching.decode  # before it, the weights are read once for their fingerprint
+    monkeypatch.setattr(batching, "decode", lambda *args: readers.clear() or decode(*args))
     on_a_cpu = results(run(model, sentences, methods, max_new_tokens=6, **search))
     assert readers == ({"engine.py": 6} if search else {"engine.py": 6, "cpu.py": 2 * 6})  # the two Anti-LM settings
-    readers.clear()
     monkeypatch.setattr(cpu, "clear_leads", lambda _, step: [None] * len(step.rows))  # as on an accelerator
     assert results(run(model, sentences, methods, max_new_tokens=6, **search)) == on_a_cpu
     assert readers == {"engine.py": 6}

@@ -12,7 +12,7 @@ from chat_kinds import REASONERS
 from chat_server import refused, serving
 from ontarget.engine.engine import Engine
 from ontarget.models.tokenising import Codec
-from test_decoding import PARALLEL, run
+from test_decoding import PARALLEL, Endless, run
 from test_guard import ENGLISH, GERMAN, Says, steps_know_the_answer  # noqa: F401
 
 QUESTION = "In welchem Dorf wurde der Erfinder geboren?"
@@ -77,11 +77,11 @@ def test_bad_input_is_refused_at_the_call(model):
 
 
 def test_only_a_streaming_guard_keeps_what_it_has_shown(model):
-    """A loop is repaired from the answer's first word, which a stream has shown by then."""
-    loop, other = GERMAN + " Sein Vater war " + "ganz und gar " * 12, "Sein Geburtsort ist ein Dorf."
-    method = ot.Guard(Says((loop, other)))
-    assert ot.reply(model, QUESTION, method) == other
-    assert "".join(ot.reply(model, QUESTION, method, stream=True)) == loop.strip()
+    """A loop is known only some time after it began, and a stream has shown that beginning."""
+    repeated = " Dann ging er in die große Stadt am Fluss."
+    method = ot.Guard(Says((GERMAN + repeated * 6, GERMAN + repeated, GERMAN)))
+    assert ot.reply(model, QUESTION, method) in (GERMAN, GERMAN + repeated)
+    assert "".join(ot.reply(model, QUESTION, method, stream=True)) == GERMAN + repeated * 6
 
 
 def state_of(network):
@@ -101,7 +101,7 @@ def state_of(network):
 def test_between_pieces_the_caller_finds_everything_as_it_left_it(folders, dtype):
     model = ot.load(folders()[0], device="cpu", dtype=dtype)
     before = state_of(model.network.train())
-    pieces = ot.reply(model, QUESTION, ot.ScriptBoost() + ot.Steer(0, 1.0, PARALLEL), stream=True)
+    pieces = ot.reply(model, QUESTION, Endless() + ot.Steer(0, 1.0, PARALLEL), stream=True)
     for _ in range(2):
         next(pieces)
         assert state_of(model.network) == before

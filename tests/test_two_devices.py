@@ -1,6 +1,5 @@
 """A model that is spread over two GPUs answers as on the CPU, and a step waits for a GPU once. The GPUs are faked."""
 
-import math
 from collections import Counter
 
 import pytest
@@ -11,12 +10,7 @@ from fake_gpus import FIRST, SECOND, FakeGpus, spread
 from ontarget.analysis.continuations import loglikelihoods
 from test_applied import theirs
 from test_checked import GUARDS, Retry
-from test_decoding import EITHER, PARALLEL, results, run
-
-
-class Endless(ot.Method):
-    def term(self, step):
-        return torch.where(step.mask("stop", lambda: step.model.stop_ids), -math.inf, 0.0)
+from test_decoding import EITHER, PARALLEL, Endless, results, run
 
 
 def on_two_devices(folders, kind):
