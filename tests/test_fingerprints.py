@@ -9,9 +9,9 @@ from torch import nn
 import architectures
 import ontarget as ot
 import tiny
-from ontarget.engine.cpu import quick_products
+from ontarget.engine.cpu import QuickProducts
 from ontarget.models import hooks
-from test_decoding import PARALLEL, results, run
+from test_decoding import results, run
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +75,10 @@ def test_untouched_weights_keep_the_hash_of_their_files(folders, instructions):
     wanted = f"sha256:{hashlib.sha256(b''.join(hashes)).hexdigest()}"
     model = ot.load(folder, device="cpu")
     assert model.weights.fingerprint == wanted and "network" not in vars(model.weights)
-    run(model, instructions, [ot.Steer(0, 4, PARALLEL), ot.AntiLM()])
+    run(model, instructions, [ot.Steer(0, 4), ot.AntiLM()])
     model.network(torch.tensor([[5, 6]]), output_hidden_states=True)  # transformers leaves hooks of its own
     model.network.train().requires_grad_(False)
-    with quick_products([model.network]), hooks.layer_outputs(model.network, {0: torch.neg}):
+    with QuickProducts(model.network.modules()).installed(), hooks.layer_outputs(model.network, {0: torch.neg}):
         assert model.weights.fingerprint == wanted
 
 
@@ -124,7 +124,7 @@ def test_an_adapter_follows_edits_of_its_base_before_and_after_it_loads(adapter)
 
 
 def test_answers_and_steering_follow_an_edit_and_its_undoing(folders, instructions, tmp_path):
-    model, method = ot.load(folders()[0], device="cpu"), ot.Steer(0, 4, PARALLEL)
+    model, method = ot.load(folders()[0], device="cpu"), ot.Steer(0, 4)
     first = run(model, instructions, method, run_dir=tmp_path)
     layer(model.network).mlp.down_proj.weight.data.neg_()
     afresh = run(ot.load(model.network, tokenizer=model.tokenizer), instructions, method)

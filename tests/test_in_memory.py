@@ -72,7 +72,7 @@ def test_an_adapter_that_is_merged_after_loading_is_not_taken_out_again(folders,
 
 def test_changed_weights_give_changed_answers(folders, instructions):
     network, tokenizer = opened(folders()[0])
-    mine, method = ot.load(network, tokenizer=tokenizer), EITHER[-2]
+    mine, method = ot.load(network, tokenizer=tokenizer), ot.Steer(0, 2.0)
     first = results(run(mine, instructions, method))
     with torch.no_grad():
         network.model.layers[0].mlp.down_proj.weight.mul_(-3)

@@ -18,7 +18,7 @@ import ontarget as ot
 import tiny
 from conftest import ROOT
 from ontarget.methods.script_boost import script_tokens
-from test_decoding import PARALLEL, expected, results, run
+from test_decoding import expected, results, run
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_an_interrupt_leaves_the_model_as_it_was(adapter, instructions):
             raise KeyboardInterrupt
 
     with model.network.get_output_embeddings().register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
-        run(model, instructions, ot.PED() + ot.Steer(0, 5, PARALLEL))
+        run(model, instructions, ot.PED() + ot.Steer(0, 5))
     assert not any(
         m._forward_hooks or "forward" in vars(m) for m in model.network.modules() if isinstance(m, torch.nn.Linear)
     )
@@ -114,7 +114,7 @@ def test_the_method_in_the_docs_gets_everything(model, sentences, tmp_path):
     assert methods[1].title in repr(ot.table(ot.summarize(ot.score(answers))))
 
 
-@pytest.mark.parametrize("method", [ot.PED(0.3), ot.Steer(0, 4, PARALLEL), ot.AntiLM(0.9)])
+@pytest.mark.parametrize("method", [ot.PED(0.3), ot.Steer(0, 4), ot.AntiLM(0.9)])
 def test_explain_follows_generate(model, instructions, method):
     steps, answer = (
         ot.explain(model, instructions.iloc[0], method, max_new_tokens=8),

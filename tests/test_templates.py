@@ -98,17 +98,17 @@ def test_an_empty_block_is_trained_after_only_where_the_model_would_think():
         assert read(Codec(words, None, options), ASK, "ELP_out").endswith(ending + "Answer in French:")
 
 
-def test_saved_reasoning_is_left_out_of_a_history_and_warned_of_in_training():
+def test_saved_reasoning_is_left_out_of_a_history_and_refused_in_training():
     words, reply = REASONERS["opened"].tokenizer(), "<think>\nHm.\n</think>\n\nYes?"
     history = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": reply}]
     assert "assistant\nYes?<end>" in read(Codec(words), ASK | {"history": history}, "plain")
-    with pytest.warns(UserWarning, match="1 responses begin with a reasoning block"):
+    with pytest.raises(ot.InputError, match="begins with a reasoning block"):
         usable(pd.DataFrame({"prompt": "a", "response": [reply, "No."]}), ot.PIPCollator(words), 512)
 
 
-def test_a_marker_that_is_not_read_is_warned_of(tmp_path):
+def test_a_marker_that_is_not_read_is_refused(tmp_path):
     words = tiny.tokenizer(turns())
     words.add_tokens(["<|START_THINKING|>"], special_tokens=True)
     words.save_pretrained(tiny.build(tmp_path, spare=1))
-    with pytest.warns(UserWarning, match="START_THINKING.*may mark reasoning"):
+    with pytest.raises(ot.InputError, match="START_THINKING.*marks reasoning"):
         ot.generate(ot.load(tmp_path), pd.DataFrame([ASK]), Only(600), max_new_tokens=1, progress=False)
