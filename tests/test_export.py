@@ -21,7 +21,7 @@ def greedy(network, model, prompts, **options):
 
 
 def test_a_control_vector_steers_as_the_method_does(model, instructions, tmp_path):
-    method, french = ot.Steer(1, 4.0), instructions[:1]
+    method, french = ot.Steer(1, 20.0), instructions[:1]
     file = gguf.GGUFReader(ot.export(model, method, tmp_path / "fr.gguf", language="fr"))
     (tensor,) = file.tensors
     assert (tensor.name, file.fields["general.architecture"].contents()) == ("direction.1", "controlvector")
