@@ -8,7 +8,7 @@ import architectures
 import ontarget as ot
 from test_decoding import expected, results, run
 
-PARALLEL = ot.dataset("instructions", languages="en,fr", limit=2)
+PARALLEL = ot.dataset("instructions", languages="en,fr").groupby("language").tail(2)
 PROMPTS = ot.dataset("instructions", languages="fr", limit=3).assign(
     prompt=["Oui ?", "Pourquoi le ciel est-il bleu le jour, et si noir la nuit ?", "Où est la mer ?"]
 )

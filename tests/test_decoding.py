@@ -14,7 +14,7 @@ import oracle
 import tiny
 from ontarget.engine import batching, cpu
 
-PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh", limit=3)
+PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh").groupby("language").tail(3)
 EITHER = [
     ot.Vanilla(),
     ot.PED(0.01),
@@ -129,7 +129,8 @@ def test_one_transfer_to_the_host_per_step(model, sentences, monkeypatch, search
 
     for name in ("tolist", "item", "cpu", "numpy", "nonzero", "__bool__", "__int__", "__float__"):
         monkeypatch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name)))
-    decode = batching.decode  # before it, the weights are read once for their fingerprint
+    run(model, sentences[:1], ot.PED(), max_new_tokens=1)  # the weights are read once when they load
+    decode = batching.decode  # and once before each call, for their fingerprint
     monkeypatch.setattr(batching, "decode", lambda *args: readers.clear() or decode(*args))
     on_a_cpu = results(run(model, sentences, methods, max_new_tokens=6, **search))
     assert readers == ({"engine.py": 6} if search else {"engine.py": 6, "cpu.py": 2 * 6})  # the two Anti-LM settings
