@@ -28,39 +28,53 @@ def langdetect_loop(answers: pd.DataFrame) -> None:
 
 
 def timed(judge: Callable, answers: pd.DataFrame) -> tuple[float, float]:
-    """Seconds, and the process's peak in GB."""
+    """Return the seconds that it took, and the process's peak memory in GB."""
     start = time.perf_counter()
     judge(answers)
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def from_cold(judge: Callable, answers: pd.DataFrame) -> tuple[float, float]:
-    """In a new process, so that loading the detectors and word lists counts."""
+def timed_from_cold(judge: Callable, answers: pd.DataFrame) -> tuple[float, float]:
+    """Time it in a new process, so that loading the detectors and word lists counts."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(timed, judge, answers).result()
 
 
 def long_answer(size: int) -> pd.DataFrame:
-    """Chinese with English words in it, and as long a prompt."""
-    words = [*wordfreq.top_n_list("zh", 5000), *(f" {word} " for word in wordfreq.top_n_list("en", 500)), *"。" * 300]
-    answer, prompt = ("".join(random.Random(seed).choices(words, k=size))[:size] for seed in (size, size + 1))
+    """Return one answer of Chinese with English words in it, under as long a prompt."""
+    english = [f" {word} " for word in wordfreq.top_n_list("en", 500)]
+    words = wordfreq.top_n_list("zh", 5000) + english + ["。"] * 300
+    answer = "".join(random.Random(size).choices(words, k=size))[:size]
+    prompt = "".join(random.Random(size + 1).choices(words, k=size))[:size]
     return pd.DataFrame({"answer": [answer], "prompt": prompt, "language": "zh"})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    asked = ot.dataset("lcb_answers", data_dir=parser.parse_args().data_dir)
-    answers = asked.drop(columns="prompt")
-    jobs = {"langdetect": (langdetect_loop, answers), "ours": (ot.score, answers), "with prompts": (ot.score, asked)}
-    rounds = [{name: from_cold(*job)[0] for name, job in jobs.items()} for _ in range(3)]
-    seconds = {name: statistics.median(times[name] for times in rounds) for name in jobs}
-    for name, own in seconds.items():
-        print(f"{len(answers)} answers, {name}: {own:.1f} s, {seconds['langdetect'] / own:.1f}x")
+    with_prompts = ot.dataset("lcb_answers", data_dir=parser.parse_args().data_dir)
+    answers = with_prompts.drop(columns="prompt")
+    jobs = {
+        "langdetect": (langdetect_loop, answers),
+        "ours": (ot.score, answers),
+        "with prompts": (ot.score, with_prompts),
+    }
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _round in range(3):
+        for name, job in jobs.items():
+            seconds, _ = timed_from_cold(*job)
+            times[name].append(seconds)
+    baseline = statistics.median(times["langdetect"])
+    for name in jobs:
+        seconds = statistics.median(times[name])
+        print(f"{len(answers)} answers, {name}: {seconds:.1f} s, {baseline / seconds:.1f}x")
+
     # Each copy differs, so that no verdict comes from a cache.
     tenfold = pd.concat(answers.assign(answer=answers["answer"] + " " * n) for n in range(1, 11))
-    print("ten times the rows: {:.1f} s, peak {:.2f} GB".format(*from_cold(ot.score, tenfold)))
-    ot.score(long_answer(5_000))
+    seconds, peak = timed_from_cold(ot.score, tenfold)
+    print(f"ten times the rows: {seconds:.1f} s, peak {peak:.2f} GB")
+
+    ot.score(long_answer(5_000))  # loads the lists
     for size in (10_000, 100_000):
         print(f"one answer of {size:,} characters: {timed(ot.score, long_answer(size))[0]:.2f} s")
 

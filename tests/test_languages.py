@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
+from ontarget import languages
 from ontarget.verdicts.detectors import BUILT_IN
 from test_verdicts import ENGLISH, FRENCH, judged
 
@@ -143,3 +144,46 @@ def test_doubtful_languages_are_named_in_a_warning_and_under_the_table():
     assert "unreliable" not in ot.table(summary[summary["language"] == "fr"]).to_latex()
     with warnings.catch_warnings(action="error"):
         judged(FRENCH, "fr")
+
+
+def test_a_language_whose_sentences_pass_but_whose_passages_do_not_is_unreliable():
+    rows = ot.reliability(["ig", "de", "la"])
+    assert rows["unreliable"].tolist() == [True, False, False]
+    assert rows["pass_rate"][0] > 0.9 and rows["passage_pass_rate"][0] < 0.85
+
+
+@pytest.mark.parametrize("method", [ot.Guard, ot.Retry, ot.LiBS])
+def test_no_method_acts_on_unreliable_verdicts(model, method):
+    prompts = pd.DataFrame({"prompt": ["Hví?"], "language": "fo"})
+    with pytest.raises(ot.InputError, match="cannot tell Faroese.*detector='py3langid'"):
+        ot.generate(model, prompts, method(), max_new_tokens=2)
+
+
+@pytest.mark.parametrize(
+    ("variety", "spellings"),
+    [
+        (
+            "yue",
+            ["yue", "zh-yue", "zh_yue", "zh-yue-HK", "zh-Hant-yue", "yue_Hant", "Cantonese", "Chinese (Cantonese)"],
+        ),
+        ("nan", ["zh-min-nan", "zh-nan", "Chinese (Hokkien)"]),
+        ("wuu", ["zh-wuu"]),
+        ("hak", ["zh-hakka"]),
+        ("lzh", ["zh-classical"]),
+        ("arz", ["ar-arz", "arz_Arab", "Arabic (Egyptian)"]),
+        ("hi-Latn", ["Hindi (romanized)"]),
+    ],
+)
+def test_a_language_filed_under_another_is_never_scored_as_that_one(variety, spellings):
+    for spelling in spellings:
+        with pytest.raises(ot.InputError, match=rf"does not know .* \({variety}\)"):
+            judged(TRADITIONAL, spelling)
+
+
+def test_subtags_and_names_give_the_language_that_they_stand_for():
+    right = {"zh-cmn-Hant": "zh-Hant", "zh-CHT": "zh-Hant", "ar-arb": "ar", "ar-EG": "ar", "no-nyn": "nn"}
+    right |= {"no-bok": "no", "ku-ckb": "ckb", "es-419": "es", "en-USA": "en", "Hindi": "hi", "Arabic (Egypt)": "ar"}
+    assert {spelling: languages.variety(spelling) for spelling in right} == right
+    for spelling in ("de-gsw", "fra-eng"):
+        with pytest.raises(ot.InputError, match="Unknown language"):
+            languages.variety(spelling)

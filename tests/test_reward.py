@@ -1,11 +1,15 @@
-"""`ot.reward`, called as TRL calls it. `test_elsewhere.py` runs it in TRL's trainer."""
+"""`ot.reward`, called as TRL calls it."""
 
 import pytest
 
 import ontarget as ot
-from test_guard import ENGLISH, GERMAN
+import tiny
+from chat_kinds import REASONERS
 
+ENGLISH = "He was born in a small village, where his father was a priest and his mother kept the house."
+GERMAN = "Er wurde in einem kleinen Dorf geboren."
 QUESTION = "In welchem Dorf wurde der Erfinder geboren?"
+CHAT = [{"role": "user", "content": QUESTION}]
 SAID = [GERMAN, ENGLISH, QUESTION, "Er wurde " + "ganz und gar " * 12, "", "1856"]
 
 
@@ -37,3 +41,56 @@ def test_reasoning_is_not_the_answer():
 
 def test_a_prompt_of_no_language_is_left_out():
     assert ot.reward(["2 + 2", QUESTION], [GERMAN, GERMAN]) == [None, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*unreliable")
+def test_a_language_that_the_detector_cannot_tell_is_left_out():
+    assert ot.reward([QUESTION] * 2, [GERMAN, GERMAN], language=["fo", "de"]) == [None, 1]
+
+
+def as_reply(text, **more):
+    return [{"role": "assistant", "content": text, **more}]
+
+
+def test_reasoning_that_a_prompt_opened_and_the_limit_cut_off_is_not_paid():
+    completions = [GERMAN, f"{ENGLISH}\n</think>\n\n{GERMAN}", f"{GERMAN}</think>"]
+    assert ot.reward([f"{QUESTION}\n<think>\n"], [GERMAN]) == [0]
+    assert ot.reward([CHAT + as_reply("<think>")], [as_reply(GERMAN)]) == [0]
+    assert ot.reward([CHAT] * 3, [as_reply(text) for text in completions]) == [0, 1, 0]
+    assert ot.reward([QUESTION, f"Sag mal: {QUESTION}"], completions[:2]) == [1, 1]
+
+
+def test_reasoning_that_trl_has_parsed_is_not_the_answer():
+    completions = [as_reply("", reasoning_content=GERMAN), as_reply(GERMAN, reasoning_content=ENGLISH)]
+    tokenizer = REASONERS["opened"].tokenizer()
+    ids = [tokenizer.encode(text) for text in (GERMAN, f"{ENGLISH}</think>{GERMAN}")]
+    assert ot.reward([CHAT] * 2, completions) == [0, 1]
+    assert ot.reward([CHAT] * 2, completions, completion_ids=ids, tokenizer=tokenizer) == [0, 1]
+
+
+@pytest.mark.parametrize("name", [name for name in REASONERS if name != "omits the opener"])
+def test_reasoning_is_found_in_the_tokens_where_the_text_lacks_its_markers(name):
+    kind = REASONERS[name]
+    tokenizer = kind.tokenizer()
+    for text, paid in [(kind.opener + GERMAN, 0), (kind.opener + ENGLISH + kind.closer + GERMAN, 1)]:
+        ids = tokenizer.encode(text, add_special_tokens=False)
+        completion = as_reply(tokenizer.decode(ids, skip_special_tokens=True))
+        assert ot.reward([CHAT], [completion], completion_ids=[ids], tokenizer=tokenizer) == [paid]
+
+
+@pytest.mark.parametrize(("name", "paid"), [("opened", 0), ("opens itself", 1)])
+def test_trls_trainer_lends_its_tokenizer(name, paid, tmp_path):
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    tokenizer = REASONERS[name].tokenizer()
+    rows = [{"prompt": CHAT, "language": "de"}] * 8
+    trainer = GRPOTrainer(
+        str(tiny.build(tmp_path, spare=8, num_hidden_layers=1)),
+        reward_funcs=ot.reward,
+        args=GRPOConfig(str(tmp_path / "out"), bf16=False, report_to="none", use_cpu=True),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+    ids = tokenizer.encode(GERMAN, add_special_tokens=False)
+    assert trainer._calculate_rewards(rows[:1], [CHAT], [as_reply(GERMAN)], [ids]).item() == paid

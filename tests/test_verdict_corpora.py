@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-import warnings
 
 import pandas as pd
 import pytest
@@ -20,24 +19,27 @@ spec.loader.exec_module(ntrex)
 
 @pytest.fixture(scope="module")
 def news(data_dir):
-    return ntrex.references(data_dir)
+    return ntrex.read_sentences(data_dir)
 
 
-def test_professional_news_passes_or_is_warned_of(news):
-    scored = ntrex.scored(news, "auto")
-    rates = scored.groupby(["file", "variety"])["passed"].mean()
+def test_professional_news_passes_or_is_marked_unreliable(news):
+    sentences = ntrex.judge(news, "auto")
+    rates = sentences.groupby("file")["passed"].mean()
     print(f"\nNTREX: {(rates >= 0.97).sum()} of {len(rates)} known files reach 97%")
     assert news["file"].nunique() == 127 and (rates >= 0.97).sum() >= 90
-    for _, variety in rates[rates < 0.85].index:
-        with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="unreliable"):
-            ot.score(news[news["variety"] == variety].head(1))
-    for variety in set(news["variety"]) - set(scored["variety"]):
+    for variety in set(news["variety"]) - set(sentences["variety"]):
         with pytest.raises(ot.InputError, match="a fastText file"):
-            ot.score(news[news["variety"] == variety].head(1))
-    # The shipped rates are those of today's rules: run benchmarks/ntrex.py after changing them.
-    measured = scored.groupby("variety")["passed"].mean()
-    shipped = ot.reliability(measured.index)["pass_rate"]
-    assert shipped.to_numpy() == pytest.approx(measured.to_numpy(), abs=0.004)
+            ot.score(news[news["variety"] == variety].head(1), language=variety)
+
+    passages = ntrex.judge(ntrex.as_passages(news), "auto")
+    for column, judged in [("pass_rate", sentences), ("passage_pass_rate", passages)]:
+        by_file = judged.groupby(["file", "variety"])["passed"].mean()
+        for _, variety in by_file[by_file < 0.85].index:
+            with pytest.warns(UserWarning, match="unreliable"):
+                ot.score(news[news["variety"] == variety].head(1), language=variety)
+        # The shipped rates are those of today's rules: run benchmarks/ntrex.py after changing them.
+        measured = judged.groupby("variety")["passed"].mean()
+        assert ot.reliability(measured.index)[column].to_numpy() == pytest.approx(measured.to_numpy(), abs=0.004)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import ontarget as ot
 from conftest import ROOT
 from ontarget.columns import ADDED
-from ontarget.verdicts.stretches import best_scores, stretches
+from ontarget.verdicts.tagging import best_runs, best_scores
 
 # So short that they may go unnamed. Every other labelled text must get its language, whichever was wanted.
 AMBIGUOUS = {"Yes.", "Sure, no problem.", "Bonjour !", "No lo sé.", "Det regnar i dag.", "Да, конечно."}
@@ -106,7 +106,7 @@ def test_the_stretches_are_the_best_of_all_taggings():
     for size in rng.integers(1, 9, 150):
         evidence, costs = rng.uniform(-3, 3.5, size), rng.choice([1.0, 2.0], size + 1)
         taggings = list(map(runs_of, itertools.product([0, 1], repeat=size)))
-        assert total(stretches(evidence.tolist(), costs.tolist())) == pytest.approx(max(map(total, taggings)))
+        assert total(best_runs(evidence.tolist(), costs.tolist())) == pytest.approx(max(map(total, taggings)))
         one = max(total(runs) for runs in taggings if len(runs) == 1)
         assert best_scores(evidence[:, None], costs[:, None]).item() == pytest.approx(one)
 

@@ -7,13 +7,13 @@ from ontarget import languages
 from ontarget.guard.searches import Offence
 from ontarget.methods.protocol import Row
 from ontarget.prompts import is_translation
-from ontarget.verdicts import evidence, rules
-from ontarget.verdicts.characters import UNSPACED
+from ontarget.verdicts import evidence as ev
+from ontarget.verdicts import rules
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.words import Words
+from ontarget.verdicts.text import UNSPACED, Words
 
-_UNFINISHED = regex.compile(rf"[[\w'’\ufffd]--[{UNSPACED}]]+\Z", regex.V1 | regex.REVERSE)
-# A quotation, code or JSON is excused only once it is closed.
+_UNFINISHED_WORD = regex.compile(rf"[[\w'’\ufffd]--[{UNSPACED}]]+\Z", regex.V1 | regex.REVERSE)
+# A quotation, code or JSON that is closed, or else the mark that opens one near the end of the text.
 _ENCLOSED = regex.compile(
     r"""\"[^"]*"|„[^“”"]*[“”"]|“[^”]*”|«[^»]*»|»[^«]*«|[「『《][^」』》]*[」』》]|(`+)[^`]+\1|\{[^}]*\}"""
     r"""|(?P<open>["„“«»「『《`{])(?=.{0,300}\Z)""",
@@ -25,47 +25,69 @@ _FOREIGN_START = 1.5  # on FLORES dev, this drops a bad way after two tokens in 
 
 
 def asked(row: Row) -> str:
-    """What an echo would give back."""
-    return row["source_text" if is_translation(row.fields) else "prompt"]
-
-
-def offence(detector: Detector, row: Row, answer: str, is_whole: bool, since: int | None = None) -> Offence | None:
-    """None if the answer is `ok`, or too short to tell. With `since`, it is a candidate from that character on.
-
-    A good answer must not be disturbed, so while it grows it gets the benefit of the doubt: it may, for one, begin by
-    restating the question, or be inside a quotation. A candidate gets none, as there are others: once whole, it must
-    be `ok`.
-    """
-    text, wanted = answer if is_whole else _UNFINISHED.sub("", answer), languages.wanted(row.fields)
-    witness, is_strict = evidence.witness(detector, wanted), since is not None and not is_whole
-    if is_strict and _against(Words(text[since:]), witness).sum(axis=0).max() > _FOREIGN_START:
-        return Offence("wrong_language", since or 0, len(text))
-    if not is_whole and since is None:
-        text = text[: next((found.start() for found in _ENCLOSED.finditer(text) if found["open"]), None)]
-    found = rules.judge(detector, text, wanted, asked(row), is_translation(row.fields))
-    verdict = found.verdict
-    if not is_whole and (verdict == "empty" or (verdict == "echo" and not is_strict)):
-        verdict = found.language_verdict
-    if verdict == "ok" or (verdict == "undetermined" and (since is None or not is_whole)):
-        return None
-    if (start := found.first_offence) is None:
-        start = found.spans[0][0] if found.spans else 0
-        return Offence(verdict, start, start + 1)
-    # A foreign sentence may open with names and figures, which can stay.
-    words = Words(text[start:])
-    first = int((_against(words, witness).max(axis=1) > _FOREIGN_WORD).argmax())
-    return Offence(verdict, start, start + (words.span(first, first + 1)[1] if words.tokens else 1))
-
-
-def _against(words: Words, witness: evidence.Witness) -> np.ndarray:
-    """[words, rivals]: each word's evidence for each rival language. A name has none."""
-    if not words.tokens:
-        return np.zeros((1, 1))
-    rows = witness.rows(words.tokens)
-    is_plain = (rows[:, evidence.ORDINARY] > 0) | (rows[:, evidence.CAPITAL] == 0)
-    return rows[:, evidence.FLAGS :] * is_plain[:, None]
+    """Return what an echo would give back: the source of a translation, or else the prompt."""
+    if is_translation(row.fields):
+        return row["source_text"]
+    return row["prompt"]
 
 
 def probability(detector: Detector, row: Row, answer: str) -> float:
-    """How likely the detector finds the wanted language."""
-    return detector.guesses(answer).get(row["language"], 0.0) if answer else 0.0
+    """Return how likely the detector finds the wanted language."""
+    if not answer:
+        return 0.0
+    return detector.guesses(answer).get(row["language"], 0.0)
+
+
+def offence(detector: Detector, row: Row, answer: str, is_whole: bool, since: int | None = None) -> Offence | None:
+    """Return what is wrong with an answer, and where. Return None if it is `ok`, or too short to tell.
+
+    A good answer must not be disturbed, so while it grows it gets the benefit of the doubt: it may begin by restating
+    the question, or be inside a quotation. With `since`, it is a candidate from that character on. A candidate gets no
+    such benefit, as there are others: once whole, it must be `ok`.
+    """
+    is_candidate = since is not None
+    evidence = ev.against(detector, languages.wanted(row.fields))
+    text = answer
+    if not is_whole:
+        text = _UNFINISHED_WORD.sub("", text)
+        if since is None:
+            text = _before_open_quotation(text)
+        elif _odds(Words(text[since:]), evidence).sum(axis=0).max() > _FOREIGN_START:
+            return Offence("wrong_language", since, len(text))
+
+    judgement = rules.judge(detector, text, evidence.wanted, asked(row), is_translation(row.fields))
+    verdict = judgement.verdict
+    if not is_whole and (verdict == "empty" or (verdict == "echo" and not is_candidate)):
+        verdict = judgement.language_verdict
+    if verdict == "ok" or (verdict == "undetermined" and not (is_candidate and is_whole)):
+        return None
+    if judgement.first_offence is not None:
+        return Offence(verdict, judgement.first_offence, _end_of_foreign_word(text, judgement.first_offence, evidence))
+    start = judgement.spans[0][0] if judgement.spans else 0
+    return Offence(verdict, start, start + 1)
+
+
+def _before_open_quotation(text: str) -> str:
+    """Cut off a quotation, code or JSON that is still open. The verdicts excuse it only once it is closed."""
+    for match in _ENCLOSED.finditer(text):
+        if match["open"]:
+            return text[: match.start()]
+    return text
+
+
+def _end_of_foreign_word(text: str, start: int, evidence: ev.Evidence) -> int:
+    """Return where the first foreign word after `start` ends. Names and figures may come before it, and can stay."""
+    words = Words(text[start:])
+    if not words.tokens:
+        return start + 1
+    first = int((_odds(words, evidence).max(axis=1) > _FOREIGN_WORD).argmax())
+    return start + words.span(first, first + 1)[1]
+
+
+def _odds(words: Words, evidence: ev.Evidence) -> np.ndarray:
+    """Return each word's evidence for each rival language, as [words, rivals]. A name has none."""
+    if not words.tokens:
+        return np.zeros((1, 1))
+    rows = evidence.rows(words.tokens)
+    is_plain = (rows[:, ev.EVERYDAY] > 0) | (rows[:, ev.CAPITAL] == 0)
+    return rows[:, ev.TRAITS :] * is_plain[:, None]

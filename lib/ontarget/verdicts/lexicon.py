@@ -1,57 +1,78 @@
-"""How common a word is in each language that wordfreq lists, as log10 of its uses in a billion words (Zipf)."""
+"""What wordfreq's lists say about words, Han characters and gibberish.
+
+A word's frequency is its Zipf: log10 of its uses in a billion words.
+"""
 
 import gzip
+import math
 import statistics
 import unicodedata
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain, islice
 
 import msgpack
 import numpy as np
+import opencc
 import wordfreq
 
 from ontarget import languages
-from ontarget.verdicts.characters import runs_of
+from ontarget.verdicts.text import CJK, HAN, Words, runs_of
 
-UNLISTED = 2.0  # what a word is taken to have in a list that lacks it
-USUAL = {"Latn": "en", "Cyrl": "ru"}  # in each script, the language that the others drift into
-_NAMES = {"no": "nb", "hr": "sh", "bs-Latn": "sh", "sr-Latn": "sh"}  # ours -> wordfreq's
-LISTED = sorted(set(wordfreq.available_languages("small")) - {"nb", "sh"} | {"no", "hr"})
-EVERYDAY, _EVERYDAY_ENGLISH = 4.5, 3.3
-_LOANWORD = 1.4  # a loanword or name is within this of its best language in most others
+UNLISTED = 2.0  # the Zipf of a word that a list lacks
+EVERYDAY = 4.5  # the least Zipf of an everyday word
+_EVERYDAY_ENGLISH = 3.3
+_LOANWORD = 1.4  # in most languages, a loanword or name is within this of its highest Zipf
+USUAL_RIVAL = {"Latn": "en", "Cyrl": "ru"}  # in each script, the language that the others drift into
+
+_LISTED = sorted(set(wordfreq.available_languages("small")) - {"nb", "sh"} | {"no", "hr"})
+_WORDFREQ_NAMES = {"no": "nb", "hr": "sh", "bs-Latn": "sh", "sr-Latn": "sh"}
 _VOWEL_MARKS = runs_of(r"[\p{Mn}\u0640]&&[\p{scx=Arab}\p{scx=Hebr}]--[\u0300-\u036f]")
 _FOLDS = str.maketrans("’ʼşţ", "''șț", "\u00ad\u0307")
 
 
+# Word lists
+
+
 def fold(word: str) -> str:
-    """A word as the lists spell it."""
+    """Return a word as the lists spell it."""
     if word.isascii():
         return word.lower()
-    return _VOWEL_MARKS.sub("", unicodedata.normalize("NFKC", word).casefold().translate(_FOLDS))
+    folded = unicodedata.normalize("NFKC", word).casefold().translate(_FOLDS)
+    return _VOWEL_MARKS.sub("", folded)
 
 
 def has_list(language: str) -> bool:
-    return language in LISTED or language in _NAMES
+    return language in _LISTED or language in _WORDFREQ_NAMES
 
 
-def same_list(first: str, second: str) -> bool:
-    return _NAMES.get(first, first) == _NAMES.get(second, second)
+def list_name(language: str) -> str:
+    """Return wordfreq's name for a language's list. Some languages share one."""
+    return _WORDFREQ_NAMES.get(language, language)
 
 
-def bands(language: str, size: str = "small") -> list[list[str]]:
-    """The words of each hundredth of a Zipf, from 9 down. A small list has those used at least once in a million."""
-    with gzip.open(wordfreq.available_languages(size)[_NAMES.get(language, language)]) as file:
+@cache
+def listed_in(script: str) -> list[str]:
+    """Return the languages of a script that have a list."""
+    return [language for language in _LISTED if script in languages.scripts(language)]
+
+
+def _bands(language: str, size: str = "small") -> list[list[str]]:
+    """Return the words of each hundredth of a Zipf, from 9 down. A small list goes down to 3."""
+    with gzip.open(wordfreq.available_languages(size)[list_name(language)]) as file:
         stream = msgpack.Unpacker(file)  # wordfreq's own reader would go on through the rarest words, which are most
         stream.read_array_header()
-        _, *found = islice(stream, 1 + round(100 * (9 - UNLISTED)))
-    return [" ".join(band).replace("ş", "ș").split() for band in found] if language == "tr" else found
+        _header, *bands = islice(stream, 1 + round(100 * (9 - UNLISTED)))
+    if language == "tr":
+        return [" ".join(band).replace("ş", "ș").split() for band in bands]
+    return bands
 
 
-def words(language: str, size: str = "small") -> list[str]:
-    """The commonest come first."""
-    return list(chain.from_iterable(bands(language, size)))
+def _words(language: str, size: str = "small") -> list[str]:
+    """Return the listed words, the commonest first."""
+    return list(chain.from_iterable(_bands(language, size)))
 
 
 def _hashes(words: Iterable[str]) -> np.ndarray:
@@ -59,87 +80,211 @@ def _hashes(words: Iterable[str]) -> np.ndarray:
 
 
 class Lists:
-    """Some languages' lists side by side. Words are kept as hashes, which take far less memory than dictionaries."""
+    """The lists of some languages, side by side: `zipfs` is [words, languages], with a last row for unlisted words.
+
+    Words are kept as sorted hashes, which take far less memory than dictionaries.
+    """
 
     def __init__(self, names: list[str], size: str = "small") -> None:
-        hashes, zipfs = [], []
+        hashes = []
+        zipfs = []
         for name in names:
-            found = bands(name, size)
-            hashes.append(_hashes(chain.from_iterable(found)))
-            zipfs.append(np.repeat(9 - np.arange(len(found)) / 100, list(map(len, found))))
+            bands = _bands(name, size)
+            hashes.append(_hashes(chain.from_iterable(bands)))
+            zipfs.append(np.repeat(9 - np.arange(len(bands)) / 100, [len(band) for band in bands]))
         self._hashes, rows = np.unique(np.concatenate(hashes), return_inverse=True)
         self._keys = self._hashes.data  # the same as plain numbers, which are quicker one at a time
-        self.zipfs = np.full((len(self._hashes) + 1, len(names)), UNLISTED, np.float32)  # the last row is for no word
-        self.zipfs[rows, np.repeat(range(len(names)), list(map(len, hashes)))] = np.concatenate(zipfs)
+        columns = np.repeat(range(len(names)), [len(part) for part in hashes])
+        self.zipfs = np.full((len(self._hashes) + 1, len(names)), UNLISTED, np.float32)
+        self.zipfs[rows, columns] = np.concatenate(zipfs)
 
     def rows(self, words: Iterable[str]) -> np.ndarray:
+        """Return each word's row in `zipfs`."""
         hashes = _hashes(words)
         rows = self._hashes.searchsorted(hashes)
         return np.where(self._hashes.take(rows, mode="clip") == hashes, rows, -1)
 
     def __getitem__(self, word: str) -> list[float]:
-        """A word's Zipf in each language. The lists hold `don't` whole, but `l'eau` in two parts."""
-        row = bisect_left(self._keys, key := hash(word))
-        found = self.zipfs[row if row < len(self._keys) and self._keys[row] == key else -1].tolist()
-        if "'" in word:
-            part = self[max(word.split("'"), key=len)]
-            return [whole if whole > UNLISTED else other for whole, other in zip(found, part)]
-        return found
+        """Return a word's Zipf in each language."""
+        key = hash(word)
+        row = bisect_left(self._keys, key)
+        if row == len(self._keys) or self._keys[row] != key:
+            row = -1
+        zipfs = self.zipfs[row].tolist()
+        if "'" not in word:
+            return zipfs
+        part_zipfs = self[max(word.split("'"), key=len)]  # the lists hold `don't` whole, but `l'eau` in two parts
+        return [whole if whole > UNLISTED else part for whole, part in zip(zipfs, part_zipfs)]
 
 
 @cache
-def written_in(script: str) -> list[str]:
-    return [language for language in LISTED if script in languages.scripts(language)]
+def script_lists(script: str) -> Lists:
+    """Return the small lists of the languages that are `listed_in` a script."""
+    return Lists(listed_in(script))
 
 
 @cache
-def of_script(script: str) -> Lists:
-    """The small lists of the languages `written_in` a script."""
-    return Lists(written_in(script))
-
-
-def fits(words: list[str], names: list[str]) -> dict[str, float]:
-    """For each of these listed languages, the sum of the words' Zipfs."""
-    sums: dict[str, float] = {}
-    for script in dict.fromkeys(languages.scripts(name)[0] for name in names):
-        lists = of_script(script)
-        sums.update(zip(written_in(script), lists.zipfs[lists.rows(words)].sum(axis=0).tolist()))
-    return {name: sums[name] for name in names}
-
-
-@cache
-def own(language: str) -> Lists:
-    """A wanted language's longest list, less what its sources took in from English or Russian."""
-    has_large = _NAMES.get(language, language) in wordfreq.available_languages("large")
-    ours = Lists([language], "large" if has_large else "small")
+def wanted_list(language: str) -> Lists:
+    """Return a language's longest list, less the words that its sources took in from English or Russian."""
+    has_large = list_name(language) in wordfreq.available_languages("large")
+    wanted = Lists([language], "large" if has_large else "small")
     script = languages.scripts(language)[0]
-    if (usual := USUAL.get(script, language)) == language:
-        return ours
-    shared, lists = words(usual), of_script(script)
-    rows, theirs = ours.rows(shared), lists.zipfs[lists.rows(shared), written_in(script).index(usual)]
-    # Some of the other's commonest words are this language's too. The rest show how much has leaked in.
-    leak = statistics.quantiles((ours.zipfs[rows, 0] - theirs)[:100].tolist())[0]
-    left = 10 ** ours.zipfs[rows, 0] - 3 * 10 ** (theirs + leak)
-    ours.zipfs[rows, 0] = np.log10(left.clip(min=1)).clip(min=UNLISTED)
-    return ours
+    rival = USUAL_RIVAL.get(script, language)
+    if rival == language:
+        return wanted
+    rival_words = _words(rival)
+    lists = script_lists(script)
+    rival_zipfs = lists.zipfs[lists.rows(rival_words), listed_in(script).index(rival)]
+    rows = wanted.rows(rival_words)
+    # Some of the rival's commonest words are this language's too. The rest show how much has leaked in.
+    leak = statistics.quantiles((wanted.zipfs[rows, 0] - rival_zipfs)[:100].tolist())[0]
+    uses_left = 10 ** wanted.zipfs[rows, 0] - 3 * 10 ** (rival_zipfs + leak)
+    wanted.zipfs[rows, 0] = np.log10(uses_left.clip(min=1)).clip(min=UNLISTED)
+    return wanted
+
+
+def total_zipfs(words: list[str], names: list[str]) -> dict[str, float]:
+    """Return the sum of the words' Zipfs in each of these listed languages."""
+    totals: dict[str, float] = {}
+    for script in dict.fromkeys(languages.scripts(name)[0] for name in names):
+        lists = script_lists(script)
+        totals.update(zip(listed_in(script), lists.zipfs[lists.rows(words)].sum(axis=0).tolist()))
+    return {name: totals[name] for name in names}
+
+
+def everyday_in(zipfs: list[float], script: str) -> str | None:
+    """Return the language in which a word with these Zipfs is an everyday word: None for `numpy` or `einstein`."""
+    names = listed_in(script)
+    above_loanwords = statistics.median_low(zipfs) + _LOANWORD
+    if "en" in names and zipfs[names.index("en")] >= max(_EVERYDAY_ENGLISH, above_loanwords):
+        return "en"
+    highest = max(zipfs)
+    if highest >= max(EVERYDAY, above_loanwords):
+        return names[zipfs.index(highest)]
+    return None
 
 
 def is_spelt_as(rival: str, word: str, *, rather_than: str) -> bool:
-    """Whether a word fits only the rival's alphabet, as one with ы does among Ukrainian words."""
+    """Return whether a word fits only the rival's alphabet, as one with ы does among Ukrainian words."""
     return not _alphabet(rather_than).issuperset(word) and _alphabet(rival).issuperset(word)
 
 
 @cache
 def _alphabet(language: str) -> set[str]:
-    listed, ours = words(language), own(language)
-    commonest = np.argsort(-ours.zipfs[ours.rows(listed), 0], kind="stable")[:2000]
-    return set("".join(listed[i] for i in commonest))
+    words = _words(language)
+    wanted = wanted_list(language)
+    commonest = np.argsort(-wanted.zipfs[wanted.rows(words), 0], kind="stable")[:2000]
+    return set("".join(words[i] for i in commonest))
 
 
-def ordinary_in(found: list[float], script: str) -> str | None:
-    """The language that a word with these Zipfs is an everyday word of: none for `numpy` or `einstein`."""
-    listed, best = written_in(script), max(found)
-    least = statistics.median_low(found) + _LOANWORD
-    if "en" in listed and found[listed.index("en")] >= max(_EVERYDAY_ENGLISH, least):
-        return "en"
-    return listed[found.index(best)] if best >= max(EVERYDAY, least) else None
+# Han characters: Simplified, Traditional and Japanese forms
+
+_RARE = 1e-6  # the share of a character that a list lacks
+_converter = cache(opencc.OpenCC)
+
+
+def form_sign(character: str, wanted: str) -> int:
+    """Return 1 if the wanted variety never writes this form, −1 if the form is its own, and 0 if it says nothing."""
+    if wanted == "ja":
+        return int(_is_simplified(character) and not _is_japanese(character))
+    if wanted == "zh-Hant":
+        return _is_simplified(character) - _is_traditional(character)
+    if wanted == "zh-Hans":
+        return _is_traditional(character) - _is_simplified(character)
+    return 0
+
+
+@cache
+def chinese_odds(character: str) -> float:
+    """Return the log10 odds that a Han character stands in Chinese, of either script, rather than in Japanese."""
+    in_chinese = 0.0
+    if _encode(character, "gb2312") or _encode(character, "big5"):  # or else it is a Japanese form
+        in_chinese = _character_shares("zh").get(_simplify(character), 0.0)
+    in_japanese = _character_shares("ja").get(character, 0.0)
+    return math.log10((_RARE + in_chinese) / (_RARE + in_japanese))
+
+
+@cache
+def _character_shares(language: str) -> dict[str, float]:
+    """Return each Han character's share of all Han characters in running text."""
+    uses: defaultdict[str, float] = defaultdict(float)
+    for centibels, words in enumerate(_bands(language)):
+        characters = "".join(HAN.findall("".join(words)))
+        for character, count in Counter(characters).items():
+            uses[character] += count * 10 ** (-centibels / 100)
+    total = sum(uses.values())
+    return {character: count / total for character, count in uses.items()}
+
+
+def _encode(character: str, encoding: str) -> bytes:
+    """Return a character's code in a national standard, or b"" if the standard lacks it."""
+    return character.encode(encoding, errors="ignore")
+
+
+def _simplify(text: str) -> str:
+    return _converter("t2s").convert(text)
+
+
+@cache
+def _is_simplified(character: str) -> bool:
+    """True of 议, but not of 后 or 台, which stand in for other characters and are everyday Traditional ones too."""
+    is_everyday_big5 = b"\xa4" <= _encode(character, "big5") < b"\xc7"
+    return _converter("s2t").convert(character) != character and not is_everyday_big5
+
+
+@cache
+def _is_traditional(character: str) -> bool:
+    return _simplify(character) != character and not _encode(character, "gb2312")
+
+
+def _is_japanese(character: str) -> bool:
+    is_first_level = b"" < _encode(character, "cp932") < b"\x98\x9f"  # the standard's second level has 气 too
+    return is_first_level or character in _characters_of_japanese_words()
+
+
+@cache
+def _characters_of_japanese_words() -> set[str]:
+    return set("".join(word for word in _words("ja", "large") if len(word) > 1))
+
+
+# Gibberish: text in the right script that is not made of the language's words
+
+# The shares of known stems, or of known character pairs, that over 99.5% of FLORES dev sentences reach.
+_LEAST_KNOWN_STEMS = 0.35
+_LEAST_KNOWN_PAIRS = {"zh": 0.25, "ja": 0.3, "ko": 0.35}
+_STEM = 6  # letters, so that endings do not matter
+
+
+def is_gibberish(text: str, language: str) -> bool:
+    """Judge a text by its beginning. Short texts, and languages without a list, get the benefit of the doubt."""
+    if not has_list(language):
+        return False
+    text = unicodedata.normalize("NFKC", " ".join(text[:2000].split())[:240])
+    if language in _LEAST_KNOWN_PAIRS:
+        runs = " ".join(CJK.findall(text))
+        if language == "zh":
+            runs = _simplify(runs)
+        pairs = _character_pairs(runs.split())
+        known_pairs = sum(pair in _listed_pairs(language) for pair in pairs)
+        return len(pairs) >= 12 and known_pairs < _LEAST_KNOWN_PAIRS[language] * len(pairs)
+    stems = [fold(word)[:_STEM] for word in Words(text).tokens[:24] if len(word) > 2 and not word[0].isupper()]
+    known_stems = sum(stem in _listed_stems(language) for stem in stems)
+    return len(stems) >= 6 and known_stems < _LEAST_KNOWN_STEMS * len(stems)
+
+
+def _character_pairs(words: list[str]) -> list[str]:
+    pairs = []
+    for word in words:
+        for i in range(len(word) - 1):
+            pairs.append(word[i : i + 2])
+    return pairs
+
+
+@cache
+def _listed_pairs(language: str) -> set[str]:
+    return set(_character_pairs(_words(language)))
+
+
+@cache
+def _listed_stems(language: str) -> set[str]:
+    return {word[:_STEM] for word in _words(language)}

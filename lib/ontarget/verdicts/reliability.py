@@ -10,34 +10,33 @@ from ontarget.languages import UNKNOWN, name, varieties
 from ontarget.storage import DATA
 
 FILE = DATA / "reliability.csv"
-TRUSTED = 0.9  # a language with a lower pass rate gets no rate that rests on verdicts
+# Verdicts in a language are reliable if these shares of its sentences, and of its passages of five, pass.
+TRUSTED = 0.9
+TRUSTED_PASSAGES = 0.85
 
 
 def reliability(languages: str | Iterable[str] | None = None, *, detector: str = "auto") -> pd.DataFrame:
     """Return each `language`, its `name`, and the `pass_rate` of `n` professionally translated news sentences (NTREX).
 
-    A right answer is `ok` about this often, so an on-target rate cannot be expected to exceed it. A language under 90%
-    gets no such rate. A language that was not measured has no `pass_rate`, and `n` is 0.
+    `passage_pass_rate` is that of five sentences together. A right answer is `ok` about this often, so an on-target
+    rate cannot be expected to exceed it. Under 90% of sentences or 85% of passages, a language is `unreliable`, and
+    gets no such rate. A language that was not measured has no pass rates, and `n` is 0.
     """
     measured = _measurements()
-    check_choice("detector with measured rates:", detector, measured["detector"].unique())
-    rows = measured[measured["detector"] == detector].set_index("language")
+    check_choice("detector with measured rates:", detector, measured.index.unique("detector"))
+    rows = measured.loc[detector]
     if languages is not None:
-        rows = rows.reindex(varieties(languages)).fillna({"n": 0}).astype({"n": int})
+        rows = rows.reindex(varieties(languages))
+        rows = rows.assign(n=rows["n"].fillna(0).astype(int), unreliable=rows["unreliable"].eq(True))
     rows = rows.rename_axis("language").reset_index()
     rows["name"] = rows["language"].map(name)
-    return rows[["language", "name", "pass_rate", "n"]]
-
-
-def pass_rate(detector_name: str, variety: str) -> float | None:
-    """Return the share of professional text that passes, or None if it was not measured."""
-    return _pass_rates().get((detector_name, variety))
+    return rows[["language", "name", "pass_rate", "n", "passage_pass_rate", "unreliable"]]
 
 
 def is_unreliable(detector_name: str, variety: str) -> bool:
     """Return whether the detector was measured on this variety, and fails too much professional text."""
-    rate = pass_rate(detector_name, variety)
-    return rate is not None and rate < TRUSTED
+    measured = _by_detector_and_variety().get((detector_name, variety))
+    return measured is not None and measured["unreliable"]
 
 
 def doubts(detector: str, varieties: Iterable[str]) -> list[str]:
@@ -45,22 +44,26 @@ def doubts(detector: str, varieties: Iterable[str]) -> list[str]:
     notes = []
     for variety in sorted(set(varieties) - {UNKNOWN}):
         language = f"{name(variety)} ({variety})"
-        rate = pass_rate(detector, variety)
-        if rate is None:
+        measured = _by_detector_and_variety().get((detector, variety))
+        if measured is None:
             notes.append(f"The reliability of verdicts in {language} is unmeasured with this detector.")
-        elif rate < TRUSTED:
+        elif measured["unreliable"]:
             notes.append(
-                f"Verdicts in {language} are unreliable: {rate:.1%} of professional text passes, so they give no rate."
+                f"Verdicts in {language} are unreliable, and give no rate: {measured['pass_rate']:.0%} of "
+                f"professional sentences pass, and {measured['passage_pass_rate']:.0%} of passages."
             )
     return notes
 
 
 @cache
 def _measurements() -> pd.DataFrame:
-    rows = pd.read_csv(FILE, keep_default_na=False)
-    return rows.assign(pass_rate=rows["passed"] / rows["n"])
+    rows = pd.read_csv(FILE, keep_default_na=False, index_col=["detector", "language"])
+    rows["pass_rate"] = rows["passed"] / rows["n"]
+    rows["passage_pass_rate"] = rows["passages_passed"] / rows["passages"]
+    rows["unreliable"] = (rows["pass_rate"] < TRUSTED) | (rows["passage_pass_rate"] < TRUSTED_PASSAGES)
+    return rows
 
 
 @cache
-def _pass_rates() -> dict[tuple[str, str], float]:
-    return _measurements().set_index(["detector", "language"])["pass_rate"].to_dict()
+def _by_detector_and_variety() -> dict:
+    return _measurements().to_dict("index")

@@ -8,8 +8,10 @@ import pandas as pd
 from ontarget import languages
 from ontarget.data import chats
 from ontarget.errors import InputError
+from ontarget.reasoning import Reasoning, opener_at_end, opener_before
 from ontarget.values import has_text
 from ontarget.verdicts.detectors import Choice
+from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
 
 
@@ -21,29 +23,110 @@ def reward(
     script: Sequence[str | None] | None = None,
     source_text: Sequence[str] | None = None,
     detector: Choice = "auto",
-    **_: Any,
+    tokenizer: Any = None,
+    completion_ids: Sequence[Sequence[int]] | None = None,
+    **from_trainer: Any,
 ) -> list[float | None]:
-    """1 for each completion whose verdict is `ok`, and else 0. Pass it to TRL as `reward_funcs=ot.reward`.
+    """Return 1 for each completion whose verdict is `ok`, and else 0. Pass it to TRL as `reward_funcs=ot.reward`.
 
     Prompts and completions are texts or lists of messages. TRL passes a data set's columns `language`, `script` and,
-    for translation, `source_text`. Without a language, that of the user's turn is wanted; where that cannot be told,
-    the reward is None, which TRL leaves out.
+    for translation, `source_text`. Without a language, that of the user's turn is wanted. Where that cannot be told, or
+    the detector is unreliable in it, the reward is None, which TRL leaves out.
+
+    Reasoning is no answer, so a completion that is cut off inside it gets 0. It is found in `completion_ids`, with the
+    trainer's tokenizer and chat template. Outside TRL, pass `tokenizer` and `completion_ids` for the same.
     """
-    wanted = [language] * len(prompts) if language is None or isinstance(language, str) else language
-    if source_text is not None and any(has_text(x) and not has_text(tag) for x, tag in zip(source_text, wanted)):
+    if language is None or isinstance(language, str):
+        language = [language] * len(prompts)
+    if source_text is not None and any(
+        has_text(text) and not has_text(tag) for text, tag in zip(source_text, language)
+    ):
         raise InputError("A translation must name the language to translate into. Give the rows a 'language' column.")
-    turns = [[{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt for prompt in prompts]
-    rows = chats.with_history(pd.DataFrame({"messages": turns})).assign(
-        answer=[said if isinstance(said, str) else _last_reply(said) for said in completions],
-        language=[tag if has_text(tag) else languages.AUTO for tag in wanted],
-        script=script,
-        source_text=source_text,
-    )
+
+    # TRL passes no tokenizer, but it passes a method of the trainer that has one.
+    trainer = getattr(from_trainer.get("log_metric"), "__self__", None)
+    if tokenizer is None:
+        tokenizer = getattr(trainer, "processing_class", None)
+    if tokenizer is None or completion_ids is None:
+        answers = _answers_from_text(prompts, completions)
+    else:
+        template_options = getattr(trainer, "chat_template_kwargs", None) or {}
+        answers = _answers_from_tokens(prompts, completions, completion_ids, tokenizer, template_options)
+
+    rows = chats.with_history(pd.DataFrame({"messages": [_as_messages(prompt) for prompt in prompts]}))
+    wanted = [tag if has_text(tag) else languages.AUTO for tag in language]
+    rows = rows.assign(answer=answers, language=wanted, script=script, source_text=source_text)
     scored = score(rows, detector=detector)
-    return [
-        None if tag == languages.UNKNOWN else float(v == "ok") for tag, v in zip(scored["language"], scored["verdict"])
-    ]
+
+    rewards: list[float | None] = []
+    for variety, verdict, detector_name in zip(languages.of_rows(scored), scored["verdict"], scored["detector"]):
+        if variety == languages.UNKNOWN or is_unreliable(detector_name, variety):
+            rewards.append(None)
+        else:
+            rewards.append(float(verdict == "ok"))
+    return rewards
 
 
-def _last_reply(turns: Sequence[dict]) -> str:
-    return next((chats.text_of(turn.get("content")) for turn in reversed(turns) if turn["role"] == "assistant"), "")
+def _answers_from_tokens(
+    prompts: Sequence[Any],
+    completions: Sequence[Any],
+    completion_ids: Sequence[Sequence[int]],
+    processor: Any,
+    template_options: dict,
+) -> list[str]:
+    """Return each reply without its reasoning. TRL's text lacks the special tokens, and what the template opened."""
+    tokenizer = getattr(processor, "tokenizer", processor)
+    added_tokens = getattr(tokenizer, "get_added_vocab", dict)()  # mistral-common's tokenizer lists none
+    reasoning = Reasoning(tokenizer, added_tokens)
+    answers = []
+    for prompt, completion, tokens in zip(prompts, completions, completion_ids):
+        parts = None
+        if not _is_parsed(completion):
+            if not isinstance(prompt, str):
+                prompt = processor.apply_chat_template(
+                    prompt, tokenize=False, add_generation_prompt=True, **template_options
+                )
+            parts = reasoning.split(tuple(tokens), opener_at_end(prompt))
+        answers.append(parts.answer if parts else _reply_text(completion))
+    return answers
+
+
+def _answers_from_text(prompts: Sequence[Any], completions: Sequence[Any]) -> list[str]:
+    """Return each reply, after the opener of any reasoning that its prompt left open.
+
+    A chat template's opener cannot be seen here. It shows where another reply to the same prompt closes that block.
+    """
+    replies = [_reply_text(completion) for completion in completions]
+    openers: dict[str, str] = {}
+    for prompt, reply in zip(prompts, replies):
+        last_text = prompt if isinstance(prompt, str) else _reply_text(prompt[-1:])
+        opener = opener_at_end(last_text) or opener_before(reply)
+        if opener:
+            openers[str(prompt)] = opener
+    answers = []
+    for prompt, completion, reply in zip(prompts, completions, replies):
+        opener = "" if _is_parsed(completion) else openers.get(str(prompt), "")
+        answers.append(opener + reply)
+    return answers
+
+
+def _is_parsed(completion: Any) -> bool:
+    """Return whether TRL has parted a completion into its `content` and its reasoning or tool calls."""
+    if isinstance(completion, str):
+        return False
+    return len(completion) != 1 or any(value for key, value in completion[0].items() if key not in ("role", "content"))
+
+
+def _as_messages(prompt: Any) -> Any:
+    if isinstance(prompt, str):
+        return [{"role": "user", "content": prompt}]
+    return prompt
+
+
+def _reply_text(completion: Any) -> str:
+    if isinstance(completion, str):
+        return completion
+    for message in reversed(completion):
+        if message["role"] == "assistant":
+            return chats.text_of(message.get("content"))
+    return ""

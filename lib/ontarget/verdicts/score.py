@@ -68,7 +68,7 @@ def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement
     answered = is_answered(frame).to_numpy(dtype=bool, na_value=True).nonzero()[0].tolist()
 
     judge = lru_cache(4096)(partial(rules.judge, detector))  # sweeps repeat answers
-    language_of = lru_cache(4096)(partial(rules.language_of, detector=detector))
+    language_of = lru_cache(4096)(partial(rules.language_of, detector))
     judgements: list[rules.Judgement | None] = [None] * len(frame)
     # One language and prompt at a time, since only a few word lists and prompts are kept in memory.
     for i in sorted(answered, key=requests_made.__getitem__):

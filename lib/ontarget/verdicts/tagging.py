@@ -1,4 +1,8 @@
-"""Tag the foreign stretches of some prose. A word's place may excuse it, as a name or a term, or count against it."""
+"""Find the foreign stretches of some prose.
+
+A word's place may excuse it, as a name or a term, or count against it. A stretch is then foreign if its evidence
+exceeds what it costs to switch into the rival language and out again.
+"""
 
 import re
 from dataclasses import dataclass
@@ -7,18 +11,16 @@ from functools import lru_cache
 import numpy as np
 
 from ontarget.verdicts import evidence as ev
-from ontarget.verdicts import lexicon, prose
-from ontarget.verdicts.characters import DENSE, UNSPACED, runs_of
-from ontarget.verdicts.evidence import DECISIVE, Witness
-from ontarget.verdicts.identify import identify, is_kin
-from ontarget.verdicts.stretches import best_scores, stretches
-from ontarget.verdicts.words import GLUED, JOINED, SENTENCE, SPACE, Words
+from ontarget.verdicts import lexicon
+from ontarget.verdicts.detectors import is_kin
+from ontarget.verdicts.evidence import DECISIVE, Evidence
+from ontarget.verdicts.text import CJK, GLUED, JOINED, SENTENCE, SPACE, UNSPACED, Words, blank_non_prose, runs_of
 
 # What a switch costs, as log10 odds, inside a sentence and at its edge.
-_TO_USUAL = (2.0, 1.0)  # to another script, to English, or to Russian
-_TO_OTHER = (2.5, 2.0)
-_ANY = 1e-3  # a score above rounding error
-_OURS = 1.8  # log10 odds for each word: a name is about as common in any language
+_USUAL_COSTS = (2.0, 1.0)  # to another script, to English, or to Russian
+_OTHER_COSTS = (2.5, 2.0)
+_ROUNDING = 1e-3  # a score must exceed this
+_NO_NAME = 1.8  # a word with these log10 odds for the wanted language is no name, which is as common in any language
 _PARTICLES = frozenset("of the and in on for to at a de la le du des van von der den del da di el al bin".split())
 _BRAND = re.compile("[a-z]+[A-Z][a-z]")  # iPhone
 _TAKES_AFFIXES = runs_of(UNSPACED + r"\p{Hangul}")  # in these scripts, words touch whatever stands beside them
@@ -33,189 +35,259 @@ class Stretch:
 
 
 class Tagged:
-    """The `stretches` of a text, which has at least one word, with the `sizes` of its words and which are `names`."""
+    """The foreign `stretches` of a text that has at least one word. `sizes`, `is_home` and `is_name` are by word."""
 
-    def __init__(self, words: Words, witness: Witness, prompt: str = "") -> None:
-        self.words, self.witness = words, witness
-        rows = witness.rows(words.tokens)
-        self.sizes, self._flags, self._evidence = rows[:, ev.SIZE], rows[:, : ev.FLAGS] > 0, rows[:, ev.FLAGS :]
-        self.is_home = self._flags[:, ev.HOME]
-        self._is_english_heading = self._english_headings()
-        self.names = self._names()
-        self._excuse(self.names)
-        for i in self._is_english_heading.nonzero()[0]:
-            self._evidence[i] *= 2  # a heading has a word or two to pay for both its switches
+    def __init__(self, words: Words, evidence: Evidence, prompt: str = "") -> None:
+        self.words = words
+        self.evidence = evidence
+        rows = evidence.rows(words.tokens)
+        self.sizes = rows[:, ev.SIZE]
+        self._traits = rows[:, : ev.TRAITS] > 0
+        self._odds = rows[:, ev.TRAITS :]
+        self.is_home = self._traits[:, ev.HOME]
+
+        is_english_heading = self._find_english_headings()
+        self.is_name = self._find_names(is_english_heading)
+        self._excuse(self.is_name)
+        for i in is_english_heading.nonzero()[0]:
+            self._odds[i] *= 2  # a heading has only a word or two to pay for both its switches
         if not self.is_home.all():
-            self._weigh_neighbours()
+            self._weigh_other_scripts()
         self._weigh_sentences()
-        self._costs = _costs(witness)[(words.edges == SENTENCE).view(np.uint8)]
-        is_suspect = best_scores(self._evidence, self._costs).max() > _ANY
-        if prompt and (is_suspect or self._leftovers().any()):
+
+        is_at_edge = (words.edges == SENTENCE).view(np.uint8)
+        costs = _switch_costs(evidence)[is_at_edge]
+        is_suspect = best_scores(self._odds, costs).max() > _ROUNDING
+        if prompt and (is_suspect or self._possible_leftovers().any()):  # most answers need no look at the prompt
             self._weigh_prompt(prompt)
             is_suspect = True
-        self.stretches = self._stretches() if is_suspect else []
+        self.stretches = self._find_stretches(costs) if is_suspect else []
 
     def speaks_for_wanted(self, chosen: np.ndarray) -> bool:
-        """Whether these words, even if they are all capitalised, are ours rather than most rivals'."""
-        if not self.is_home[chosen].all() or self.witness.script != "Latn":
+        """Return whether the chosen words belong to the wanted language, even if they are all capitalised."""
+        if not self.is_home[chosen].all() or self.evidence.script != "Latn":
             return bool(self.is_home[chosen].any())
-        return bool(chosen.any() and np.median(self._listed(chosen).mean(axis=0)) < -_OURS)
+        return bool(chosen.any() and np.median(self._list_odds(chosen).mean(axis=0)) < -_NO_NAME)
 
-    def lean(self, chosen: np.ndarray, rival: str | None) -> float | None:
-        """The log10 odds that the word lists give these words for a rival, if both languages have one."""
-        if not self.witness.is_listed or rival not in self.witness.rivals:
+    def odds_for(self, rival: str | None, chosen: np.ndarray) -> float | None:
+        """Return the log10 odds that the lists give the chosen words for a rival, if both languages have a list."""
+        if not self.evidence.is_listed or rival not in self.evidence.rivals:
             return None
-        return float((self._listed(chosen)[:, self.witness.rivals.index(rival)] + ev.DOUBT).sum())
+        odds = self._list_odds(chosen)[:, self.evidence.rivals.index(rival)]
+        return float((odds + ev.DOUBT).sum())
 
-    def share(self, flag: int, first: int = 0, end: int | None = None) -> float:
-        """Of these words, how many have a flag."""
-        flags = self._flags[first:end, flag]
-        return np.count_nonzero(flags) / len(flags)
+    def share(self, trait: int, first: int = 0, end: int | None = None) -> float:
+        """Return the share of a run of words that have a trait."""
+        has_trait = self._traits[first:end, trait]
+        return np.count_nonzero(has_trait) / len(has_trait)
 
-    def _listed(self, chosen: np.ndarray) -> np.ndarray:
-        """What the lists say of some words, before any is excused."""
-        return self.witness.rows(self.words.tokens)[chosen, ev.FLAGS + ev.LISTS :]
+    def _list_odds(self, chosen: np.ndarray) -> np.ndarray:
+        """Return what the lists say of the chosen words, before any is excused."""
+        return self.evidence.rows(self.words.tokens)[chosen, ev.TRAITS + ev.LISTS :]
 
     def _excuse(self, chosen: np.ndarray) -> None:
-        """These words may still speak for the wanted language, but never against it."""
-        if len(at := chosen.nonzero()[0]):
-            self._evidence[at] = np.minimum(self._evidence.take(at, axis=0), 0)
+        """Let the chosen words speak for the wanted language, but never against it."""
+        indices = chosen.nonzero()[0]
+        if len(indices):
+            self._odds[indices] = np.minimum(self._odds.take(indices, axis=0), 0)
 
-    def _names(self) -> np.ndarray:
-        """Capitalised words, but not the first of a sentence, a sentence in capitals, or an English heading."""
-        words, capital = self.words, self._flags[:, ev.CAPITAL]
-        if not capital.any() or (words.text.isupper() and (self.is_home.all() or len(words.tokens) > 3)):
-            return np.zeros_like(capital)
-        names, starts = capital.copy(), words.sentence_starts.tolist()
-        for first, end in zip(starts, starts[1:]):
-            if end - first > 3 and words.tokens[first].isupper() and words.between(first, end).isupper():
-                names[first:end] = False
-            elif end - first > 1 and not capital[first + 1] and self.is_home[first] == self.is_home[first + 1]:
-                names[first] = capital[first] and not words.tokens[first].istitle()
-        names &= ~self._is_english_heading
-        # Small words between two names are part of them: Lord of the Rings, or Jardín de la Unión to open a sentence.
-        may_begin = names | (capital & ~self._flags[:, ev.ORDINARY])
-        for i in np.flatnonzero(may_begin[:-2] & ~capital[1:-1]).tolist():
-            end = i + 1
-            while end < len(names) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] <= SPACE:
-                end += 1
-            if names[end] and words.edges[end] <= SPACE:
-                names[i:end] = True
-        return names
-
-    def _english_headings(self) -> np.ndarray:
-        """The everyday English words of sentences that stand alone."""
-        english, starts = self._flags[:, ev.ENGLISH].tolist(), self.words.sentence_starts.tolist()
-        for first, end in zip(starts, starts[1:]):
-            if any(english[first:end]) and not self._stands_alone(first, end):
-                english[first:end] = [False] * (end - first)
-        return np.array(english)
+    def _find_english_headings(self) -> np.ndarray:
+        """Mark the everyday English words of sentences that stand alone."""
+        is_marked = self._traits[:, ev.ENGLISH].tolist()
+        for first, end in self.words.sentences:
+            if any(is_marked[first:end]) and not self._stands_alone(first, end):
+                is_marked[first:end] = [False] * (end - first)
+        return np.array(is_marked)
 
     def _stands_alone(self, first: int, end: int) -> bool:
-        """Whether a sentence is a heading, a label, a cry or the whole text, with no lower-case word of ours."""
-        words, flags = self.words, self._flags[first:end]
-        is_whole = end - first == len(words.tokens) and (end - first > 1 or not flags[0, ev.HOME])
+        """Return whether a sentence is a heading, a cry or the whole text, with no lower-case word that is wanted."""
+        words = self.words
+        traits = self._traits[first:end]
+        is_whole_text = end - first == len(words.tokens) and (end - first > 1 or not traits[0, ev.HOME])
         is_cry = end - first == 1 and words.gaps[end].startswith("!")
-        if not (is_whole or is_cry or words.is_heading(first, end)):
+        if not (is_whole_text or is_cry or words.is_heading(first, end)):
             return False
-        return not (flags[:, ev.HOME] & ~flags[:, ev.CAPITAL] & ~flags[:, ev.ENGLISH]).any()
+        return not (traits[:, ev.HOME] & ~traits[:, ev.CAPITAL] & ~traits[:, ev.ENGLISH]).any()
 
-    def _weigh_neighbours(self) -> None:
-        """A word in another script is a term if set off or hyphenated, and half a word if it touches one of ours."""
-        words, edges, script = self.words, self.words.edges, self._evidence[:, ev.SCRIPT]
-        foreign, ordinary = ~self.is_home, self._flags[:, ev.ORDINARY]
-        has_company = np.zeros(len(edges), bool)
-        has_company[1:-1] = foreign[:-1] & foreign[1:] & (edges[1:-1] <= SPACE)
-        script[foreign & ~ordinary & ~has_company[:-1] & ~has_company[1:]] = 0
-        for i in np.flatnonzero(foreign & ((edges[:-1] <= JOINED) | (edges[1:] <= JOINED))).tolist():
-            token = words.tokens[i]
-            touched = [j for j, edge in ((i - 1, edges[i]), (i + 1, edges[i + 1])) if edge == GLUED and self.is_home[j]]
-            if any(_is_half_a_word(token, words.tokens[j]) for j in touched):
-                script[i], self.names[i] = DECISIVE, False
-            elif token.isascii() and JOINED in (edges[i], edges[i + 1]) and len(token) < 9:
-                script[i] = min(script[i], ev.TERM)
+    def _find_names(self, is_english_heading: np.ndarray) -> np.ndarray:
+        """Mark the capitalised words, but not the first of a sentence, a sentence in capitals, or a heading."""
+        words = self.words
+        is_capital = self._traits[:, ev.CAPITAL]
+        is_shouted = words.text.isupper() and (self.is_home.all() or len(words.tokens) > 3)
+        if is_shouted or not is_capital.any():
+            return np.zeros_like(is_capital)
+        is_name = is_capital.copy()
+        for first, end in words.sentences:
+            if end - first > 3 and words.tokens[first].isupper() and words.between(first, end).isupper():
+                is_name[first:end] = False
+            elif end - first > 1 and not is_capital[first + 1] and self.is_home[first] == self.is_home[first + 1]:
+                is_name[first] = is_capital[first] and not words.tokens[first].istitle()
+        is_name &= ~is_english_heading
+
+        # Small words between two names are part of them: Lord of the Rings, or Jardín de la Unión to open a sentence.
+        may_begin_name = is_name | (is_capital & ~self._traits[:, ev.EVERYDAY])
+        for first in np.flatnonzero(may_begin_name[:-2] & ~is_capital[1:-1]).tolist():
+            end = first + 1
+            while end < len(is_name) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] <= SPACE:
+                end += 1
+            if is_name[end] and words.edges[end] <= SPACE:
+                is_name[first:end] = True
+        return is_name
+
+    def _weigh_other_scripts(self) -> None:
+        """Take a word in another script for a term if it is alone or hyphenated, and for foreign if it is glued on."""
+        tokens = self.words.tokens
+        edges = self.words.edges
+        odds = self._odds[:, ev.SCRIPT]
+        is_other = ~self.is_home
+        joins_two_others = np.zeros(len(edges), bool)
+        joins_two_others[1:-1] = is_other[:-1] & is_other[1:] & (edges[1:-1] <= SPACE)
+        is_alone = ~joins_two_others[:-1] & ~joins_two_others[1:]
+        odds[is_other & is_alone & ~self._traits[:, ev.EVERYDAY]] = 0
+
+        is_attached = (edges[:-1] <= JOINED) | (edges[1:] <= JOINED)
+        for i in np.flatnonzero(is_other & is_attached).tolist():
+            is_word_end = edges[i] == GLUED and self.is_home[i - 1] and _is_half_a_word(tokens[i], tokens[i - 1])
+            is_word_start = edges[i + 1] == GLUED and self.is_home[i + 1] and _is_half_a_word(tokens[i], tokens[i + 1])
+            if is_word_end or is_word_start:
+                odds[i] = DECISIVE
+                self.is_name[i] = False
+            elif tokens[i].isascii() and JOINED in (edges[i], edges[i + 1]) and len(tokens[i]) < 9:
+                odds[i] = min(odds[i], ev.TERM)
 
     def _weigh_sentences(self) -> None:
-        """Where the list knows few of a sentence's words, the detector says whether it is in some other language."""
-        words, witness = self.words, self.witness
-        self._evidence[:, ev.SENTENCE] = -ev.MOST
-        counted = self.sizes * (self.is_home & ~self.names)
-        unknown = counted * ~self._flags[:, ev.KNOWN]
-        if len(words.sentence_starts) == 2 or unknown.sum() <= 1:
+        """Ask the detector about each sentence of which the wanted language's list knows few words."""
+        words = self.words
+        wanted = self.evidence.language
+        self._odds[:, ev.SENTENCE] = -ev.MOST
+        sizes = self.sizes * (self.is_home & ~self.is_name)
+        unknown_sizes = sizes * ~self._traits[:, ev.KNOWN]
+        if len(words.sentences) == 1 or unknown_sizes.sum() <= 1:
             return
-        sizes, known = words.per_sentence(counted), words.per_sentence(counted - unknown)
-        for n in np.flatnonzero((sizes > 2 * _TO_OTHER[1]) & (known < 0.6 * sizes)).tolist():
-            first, end = words.sentence_starts[n : n + 2].tolist()
-            if self._evidence[first:end].sum(axis=0).max() > ev.MOST / 2 * sizes[n]:
+        lengths = words.sum_by_sentence(sizes)
+        known_lengths = words.sum_by_sentence(sizes - unknown_sizes)
+        is_doubtful = (lengths > 2 * _OTHER_COSTS[1]) & (known_lengths < 0.6 * lengths)
+        for n in np.flatnonzero(is_doubtful).tolist():
+            first, end = words.sentences[n]
+            if self._odds[first:end].sum(axis=0).max() > ev.MOST / 2 * lengths[n]:
                 continue  # a list has claimed it already
-            guesses = witness.detector.guesses(words.between(first, end))
-            best = max(guesses, key=guesses.__getitem__, default=witness.language)
-            if not is_kin(best, witness.language) and guesses[best] > 0.8:
-                each = ev.odds(guesses, best, witness.language) / ev.MOST - ev.DOUBT
-                self._evidence[first:end, ev.SENTENCE] = each * counted[first:end]
+            guesses = self.evidence.detector.guesses(words.between(first, end))
+            likeliest = max(guesses, key=guesses.__getitem__, default=wanted)
+            if not is_kin(likeliest, wanted) and guesses[likeliest] > 0.8:
+                odds_per_word = ev.detector_odds(guesses, likeliest, wanted) / ev.MOST - ev.DOUBT
+                self._odds[first:end, ev.SENTENCE] = odds_per_word * sizes[first:end]
 
     def _weigh_prompt(self, prompt: str) -> None:
-        """The user's own terms are excused. An ordinary word from a foreign source or passage was left untranslated."""
-        terms, foreign = _prompt_words(prompt, self.witness)
-        excused, leftovers = np.zeros_like(self.names), self._leftovers()
-        for i in np.flatnonzero(self._evidence.max(axis=1) > 0).tolist():
+        """Excuse the user's own terms. An everyday word of a foreign source or passage was left untranslated."""
+        terms, foreign_words = _prompt_words(prompt, self.evidence)
+        may_be_leftover = self._possible_leftovers()
+        is_term = np.zeros_like(self.is_name)
+        for i in np.flatnonzero(self._odds.max(axis=1) > 0).tolist():
             word = lexicon.fold(self.words.tokens[i])
             if word in terms:
-                excused[i] = True
-            elif word in foreign and leftovers[i]:
-                self._evidence[i, ev.LISTS + self._evidence[i, ev.LISTS :].argmax()] = DECISIVE
-        self._excuse(excused)
+                is_term[i] = True
+            elif word in foreign_words and may_be_leftover[i]:
+                likeliest_rival = ev.LISTS + self._odds[i, ev.LISTS :].argmax()
+                self._odds[i, likeliest_rival] = DECISIVE
+        self._excuse(is_term)
 
-    def _leftovers(self) -> np.ndarray:
-        """Everyday words of another language in our script, standing free."""
-        flags, is_free = self._flags, self.words.edges >= SPACE
-        is_theirs = self.is_home & flags[:, ev.ORDINARY] & ~(flags[:, ev.KNOWN] | flags[:, ev.CAPITAL])
-        return is_theirs & is_free[:-1] & is_free[1:]
+    def _possible_leftovers(self) -> np.ndarray:
+        """Mark the everyday words of another language that are in the wanted script, and stand free."""
+        traits = self._traits
+        is_foreign = self.is_home & traits[:, ev.EVERYDAY] & ~(traits[:, ev.KNOWN] | traits[:, ev.CAPITAL])
+        is_apart = self.words.edges >= SPACE
+        return is_foreign & is_apart[:-1] & is_apart[1:]
 
-    def _stretches(self) -> list[Stretch]:
-        """The likeliest rival takes its stretches, then the next takes from what is left, and so on."""
-        evidence, costs, rivals = self._evidence, self._costs, [None, None, None, *self.witness.rivals]
-        found: list[Stretch] = []
+    def _find_stretches(self, costs: np.ndarray) -> list[Stretch]:
+        """Let the likeliest rival take its stretches, then the next take from what is left, and so on."""
+        odds = self._odds
+        rivals = [None] * ev.LISTS + self.evidence.rivals
+        stretches = []
         columns = np.arange(len(rivals))
-        while (scores := best_scores(evidence[:, columns], costs[:, columns])).max(initial=0) > _ANY:
+        while len(columns):
+            scores = best_scores(odds[:, columns], costs[:, columns])
+            if scores.max() <= _ROUNDING:
+                break
             column = columns[scores.argmax()]
-            columns = columns[(scores > _ANY) & (columns != column)]
-            for first, end in stretches(evidence[:, column].tolist(), costs[:, column].tolist()):
+            columns = columns[(scores > _ROUNDING) & (columns != column)]
+            for first, end in best_runs(odds[:, column].tolist(), costs[:, column].tolist()):
                 if self._is_confirmed(first, end, rivals[column]):
-                    found.append(Stretch(first, end, column, rivals[column]))
-                    evidence[first:end] = -2 * DECISIVE
-        return sorted(found, key=lambda stretch: stretch.first)
+                    stretches.append(Stretch(first, end, column, rivals[column]))
+                    odds[first:end] = -2 * DECISIVE
+        return sorted(stretches, key=lambda stretch: stretch.first)
 
     def _is_confirmed(self, first: int, end: int, rival: str | None) -> bool:
-        """Lists confuse close languages, so the detector may overrule them."""
-        if rival is None or (rival in self.witness.usual and self.witness.is_listed):
+        """Return whether a stretch stands. Lists confuse close languages, so the detector may overrule them."""
+        evidence = self.evidence
+        if rival is None or (rival in evidence.usual_rivals and evidence.is_listed):
             return True
-        found = identify(self.words.between(first, end), self.witness.detector, self.witness.language)
-        return found not in (None, self.witness.language)
+        language = evidence.detector.identify(self.words.between(first, end), evidence.language)
+        return language not in (None, evidence.language)
+
+
+def best_scores(odds: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Return the score of each rival's best run of words. `odds` is [words, rivals]; `costs` is [words + 1, rivals]."""
+    sums = np.zeros(costs.shape, costs.dtype)
+    np.add.accumulate(odds, axis=0, out=sums[1:])
+    cheapest_start = np.minimum.accumulate(sums + costs, axis=0)
+    return ((sums - costs)[1:] - cheapest_start[:-1]).max(axis=0)
+
+
+def best_runs(odds: list[float], costs: list[float]) -> list[tuple[int, int]]:
+    """Return the runs of words with the highest total score for one rival. This is Viterbi's search with two states."""
+    home_score = 0.0
+    away_score = -np.inf
+    home_path: tuple | None = None  # the finished runs of the best way to each state, as a linked list
+    away_path = home_path
+    away_since = 0
+    for i, cost in enumerate(costs):
+        if away_score - cost > home_score + 1e-4:
+            home_score = away_score - cost
+            home_path = ((away_since, i), away_path)
+        if home_score - cost > away_score - 1e-4:
+            away_score = home_score - cost
+            away_path = home_path
+            away_since = i
+        if i < len(odds):
+            away_score += odds[i]
+    runs = []
+    while home_path:
+        run, home_path = home_path
+        runs.append(run)
+    return runs[::-1]
 
 
 @lru_cache(8)
-def _costs(witness: Witness) -> np.ndarray:
-    """[inside a sentence or at its edge, columns]"""
-    listed = [_TO_USUAL if rival in witness.usual else _TO_OTHER for rival in witness.rivals]
-    return np.array([_TO_USUAL, _TO_USUAL, _TO_OTHER, *listed], np.float32).T
+def _switch_costs(evidence: Evidence) -> np.ndarray:
+    """Return the costs as [inside a sentence or at its edge, columns of evidence]."""
+    costs = [_USUAL_COSTS, _USUAL_COSTS, _OTHER_COSTS]  # SCRIPT, FORM and SENTENCE
+    for rival in evidence.rivals:
+        costs.append(_USUAL_COSTS if rival in evidence.usual_rivals else _OTHER_COSTS)
+    return np.array(costs, np.float32).T
 
 
-def _is_half_a_word(piece: str, touched: str) -> bool:
-    """As `wait` is in подоwaitите. A name may take our prefixes and endings, and one letter is a slip of the hand."""
+def _is_half_a_word(piece: str, neighbour: str) -> bool:
+    """True of `wait` in подоwaitите. A name may take prefixes and endings, and one letter is a slip of the hand."""
     if not piece.isascii():
-        return bool(DENSE.match(piece)) or (len(piece) > 1 and piece.islower())
+        return bool(CJK.match(piece)) or (len(piece) > 1 and piece.islower())
     is_name = piece[0].isupper() or bool(_BRAND.match(piece))
-    return len(piece) > 1 and not is_name and not _TAKES_AFFIXES.match(touched)
+    return len(piece) > 1 and not is_name and not _TAKES_AFFIXES.match(neighbour)
 
 
 @lru_cache(8)
-def _prompt_words(prompt: str, witness: Witness) -> tuple[set[str], set[str]]:
-    """The words of the prompt's sentences in the wanted language, and those of its other sentences."""
-    words = Words(prose.prose(prompt))
+def _prompt_words(prompt: str, evidence: Evidence) -> tuple[set[str], set[str]]:
+    """Return the words of the prompt's sentences in the wanted language, and those of its other sentences."""
+    words = Words(blank_non_prose(prompt))
+    terms: set[str] = set()
+    foreign_words: set[str] = set()
     if not words.tokens:
-        return set(), set()
-    evidence = witness.rows(words.tokens)[:, ev.FLAGS :].clip(max=ev.MOST)
-    is_foreign = np.repeat(words.per_sentence(evidence).max(axis=1) > 0, np.diff(words.sentence_starts)).tolist()
-    folded = list(map(lexicon.fold, words.tokens))
-    return {w for w, f in zip(folded, is_foreign) if not f}, {w for w, f in zip(folded, is_foreign) if f}
+        return terms, foreign_words
+    odds = evidence.rows(words.tokens)[:, ev.TRAITS :].clip(max=ev.MOST)
+    is_foreign = words.sum_by_sentence(odds).max(axis=1) > 0
+    for n, (first, end) in enumerate(words.sentences):
+        folded = map(lexicon.fold, words.tokens[first:end])
+        if is_foreign[n]:
+            foreign_words.update(folded)
+        else:
+            terms.update(folded)
+    return terms, foreign_words
