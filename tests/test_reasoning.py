@@ -175,7 +175,8 @@ def test_an_answer_stored_with_its_reasoning_is_computed_again(reasoner, name, s
     row = {column: value for column, value in record["row"].items() if not column.startswith("reasoning")}
     answer = "<think>" if stored == "<think" else model.codec.decode(tokens)  # `>` and the line break were one token
     row |= {"reasoning": "mine", "answer": answer, "token_ids": tokens}
-    path.write_text(json.dumps({"key": record["key"], "weights": record["weights"], "row": row}) + "\n")
+    del record["results"]  # it lists the reasoning columns
+    path.write_text(json.dumps(record | {"row": row}) + "\n")
     for frame in (say(model, rows, AS_A_TURN, run_dir=tmp_path), ot.read_run(tmp_path)):
         assert frame[["reasoning", "answer", "reasoning_original"]].values.tolist() == [["A\nB", "Oui.", "mine"]]
 

@@ -149,19 +149,18 @@ def test_an_overlong_answer_is_refused():
         judged("a" * 100_001, "fr")
 
 
-def test_scoring_imports_no_torch_and_decoding_no_detector(tmp_path):
+def test_scoring_imports_no_torch_and_decoding_no_detector():
     def imported(code):
         return subprocess.check_output(
             [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
         ).split()
 
-    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.scorer"
-    scoring += ", ontarget.notebook.saved as s; ot.plot, ot.show"
-    assert not {"torch", "transformers"} & set(imported(f"{scoring}; ontarget.cli.main(['score', str(s.EXAMPLE)])"))
-    ours = imported("import ontarget as ot; ot.generate, ot.train, ot.Steer")
-    assert not [
-        name for name in ours if name.startswith(("ontarget.scoring", "ontarget.report", "fasttext", "papermill"))
-    ]
+    example = str(ROOT / "data" / "examples" / "answers.jsonl")
+    scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.workspace; ot.plot, ot.show"
+    assert not {"torch", "transformers"} & set(imported(f"{scoring}; ontarget.cli.main(['score', {example!r}])"))
+    decoding = imported("import ontarget as ot; ot.generate, ot.train, ot.Steer")
+    unneeded = ("ontarget.scoring", "ontarget.report", "fasttext", "papermill")
+    assert not [name for name in decoding if name.startswith(unneeded)]
 
 
 def test_a_row_that_a_server_left_unanswered_gets_no_scores():

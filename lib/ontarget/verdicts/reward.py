@@ -76,7 +76,9 @@ def _answers_from_tokens(
 ) -> list[str]:
     """Return each reply without its reasoning. TRL's text lacks the special tokens, and what the template opened."""
     tokenizer = getattr(processor, "tokenizer", processor)
-    added_tokens = getattr(tokenizer, "get_added_vocab", dict)()  # mistral-common's tokenizer lists none
+    added_tokens: dict[str, int] = getattr(
+        tokenizer, "get_added_vocab", dict
+    )()  # mistral-common's tokenizer lists none
     reasoning = Reasoning(tokenizer, added_tokens)
     answers = []
     for prompt, completion, tokens in zip(prompts, completions, completion_ids):
