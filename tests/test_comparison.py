@@ -36,6 +36,12 @@ def test_the_harm_sets():
         Cells("compare_methods", languages=["en"]).run()
 
 
+def test_the_system_prompt_goes_to_rows_that_have_none():
+    with_system = Cells("compare_methods", system="Be brief.").define("with_system")["with_system"]
+    assert with_system(pd.DataFrame({"prompt": ["a"]}))["system"].tolist() == ["Be brief."]
+    assert with_system(pd.DataFrame({"system": ["Mine", None, " "]}))["system"].tolist() == ["Mine", *["Be brief."] * 2]
+
+
 def test_steering_learns_from_no_test_prompt(folders):
     cells = Cells("compare_methods", "smoke", model=str(folders()[0]), base=None, tune=False).run(last="grids =")
     sentences = cells["grids"]["Steering"][0].sentences

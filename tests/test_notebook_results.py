@@ -123,6 +123,15 @@ def test_a_changed_parameter_takes_effect_or_stops_the_run(training):
         Cells("representations", "smoke", models=mixed).run()
 
 
+def test_adapters_without_a_card_of_the_notebook_are_left_to_the_trainer():
+    work = saving()["work"]
+    Path("runs/score_answers/pip").mkdir()
+    Path("runs/score_answers/pip/ontarget.json").write_text("{}")
+    assert (
+        work.training_folder({"max_steps": 1}) == work.training_folder({"max_steps": 2}) == Path("runs/score_answers")
+    )
+
+
 def test_a_parameter_that_is_edited_in_place_stops_the_run():
     cells = saving()
     cells["metrics"].append("lcr")
@@ -166,6 +175,10 @@ def test_each_run_stands_beside_the_published_figures_and_never_among_them():
     write_run("runs/train_pip_2/scored.jsonl", Vanilla=vanilla, PIP=right)
     write_run("out/runs_2/scored.jsonl", Vanilla=vanilla, Mine=right)
     ot.write(ot.read_answers(Cells("score_answers").define()["EXAMPLE_ANSWERS"]), "runs/score_answers/scored.jsonl")
+    for run, right in (("train_pip", False), ("train_pip_2", True)):
+        marks = {"model": "ours", "method": "pip", "task": "m_arc", "language": "fr", "id": ["1", "2"], "label": 1}
+        chosen = dict.fromkeys(["choice", "choice_norm"], int(right)) | dict.fromkeys(["acc", "acc_norm"], right)
+        ot.write(pd.DataFrame(marks | chosen), f"runs/{run}/understanding.jsonl")
     assert list(Cells("paper_tables").run()["runs"]) == ["train_pip", "train_pip_2", "out_2"]
 
     table = pd.read_csv("figures/paper_tables/published_respond_1_instruction.csv")
@@ -177,6 +190,8 @@ def test_each_run_stands_beside_the_published_figures_and_never_among_them():
 
     across = pd.read_csv("figures/paper_tables/across_runs.csv").query("metric == 'on_target' and method == 'PIP'")
     assert dict(zip(across["run"], across["value"])) == {"train_pip": 50, "train_pip_2": 100}
+    accuracy = pd.read_csv("figures/paper_tables/understanding.csv")
+    assert dict(zip(accuracy["run"], accuracy["value"])) == {"train_pip": 0, "train_pip_2": 100}
     assert not [path for path, text in files("figures").items() if b"/home/me" in text]
 
 

@@ -329,10 +329,10 @@ def test_ctrl_c_ends_a_run_with_one_line(tmp_path):
 @pytest.mark.slow
 def test_under_torchrun_the_judge_grades_each_answer_once(judge, tmp_path):
     (tmp_path / "job.py").write_text(
-        "import os, pandas as pd\n"
+        "import pandas as pd\n"
         "from ontarget.notebook.scorer import Scorer\n"
         "answers = pd.DataFrame({'prompt': 'Was nun?', 'answer': ['Wir gehen nach Hause.'], 'language': 'de'})\n"
-        "scored = Scorer(['judge'], 'auto', ['de'], None, 'm', os.environ['RANK'])(answers)\n"
+        "scored = Scorer(['judge'], 'auto', ['de'], None, 'm', 'grades')(answers)\n"
         "assert scored['judge'].tolist() == [2]\n"
     )
     subprocess.run([*TORCHRUN, "job.py"], cwd=tmp_path, check=True, timeout=200)

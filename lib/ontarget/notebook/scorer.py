@@ -65,9 +65,11 @@ class Scorer:
         """Return the scored answers. With `only`, the other costly metrics are skipped."""
         metrics = several(only or self.metrics)
         scored = Team().from_first(lambda: self._score_locally(answers, metrics))
-        if "judge" in metrics:  # under a launcher, every process must call it
-            scored = judge(scored, model=self.judge_model, cache_dir=self.cache_dir, timeout=self.judge_timeout)
-        return scored
+        if "judge" not in metrics:
+            return scored
+        # Under a launcher every process calls the judge. All must then choose by the same grades, also if some failed.
+        graded = judge(scored, model=self.judge_model, cache_dir=self.cache_dir, timeout=self.judge_timeout)
+        return Team().from_first(lambda: graded)
 
     def _score_locally(self, answers: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
         scored = score(answers, detector=self.detector).reset_index(drop=True)

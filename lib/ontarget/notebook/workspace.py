@@ -120,22 +120,8 @@ class Workspace:
 
     def training_folder(self, settings: Mapping[str, Any]) -> Path:
         """Return the folder for the adapters that `settings` train: `runs`, or else `runs/training_2` and so on."""
-
-        def claim() -> Path:
-            key = digest({name: value for name, value in settings.items() if name not in _MACHINE})
-            folder = self.runs
-            for number in itertools.count(2):
-                has_adapters = any(folder.glob("*/ontarget.json"))
-                if not has_adapters or _read_card(folder / TRAINING_CARD).get("key", key) == key:
-                    break
-                folder = self.runs / f"training_{number}"
-            with writing_to(folder):
-                folder.mkdir(exist_ok=True)
-                write_json(folder / TRAINING_CARD, {"key": key})
-            print(f"The adapters go to {folder.absolute()}")
-            return folder
-
-        return launcher.Team().from_first(claim)
+        key = digest({name: value for name, value in settings.items() if name not in _MACHINE})
+        return launcher.Team().from_first(lambda: _claim_for_training(self.runs, key))
 
     def nearby(self, pattern: str) -> list[Path]:
         """Return what matches `pattern` in the folders that notebooks write here, with or without an `output_dir`."""
@@ -245,6 +231,20 @@ def _read_card(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def _claim_for_training(runs: Path, key: str) -> Path:
+    folder = runs
+    for number in itertools.count(2):
+        if not any(folder.glob("*/ontarget.json")):
+            with writing_to(folder):
+                folder.mkdir(exist_ok=True)
+                write_json(folder / TRAINING_CARD, {"key": key})
+        if _read_card(folder / TRAINING_CARD).get("key", key) == key:  # without a card, `ot.train` checks the adapters
+            break
+        folder = runs / f"training_{number}"
+    print(f"The adapters go to {folder.absolute()}")
+    return folder
 
 
 def _holds_anything(folder: Path) -> bool:

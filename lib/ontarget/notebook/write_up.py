@@ -226,6 +226,8 @@ def scoring(scored: pd.DataFrame, summary: pd.DataFrame) -> str:
     ]
     if summary["p"].notna().any():
         sentences.append("Tests are paired, two-sided randomisation tests over questions, with Holm's correction.")
+    if "training_seed" in scored and scored["training_seed"].nunique() > 1:
+        sentences.append("Over training seeds, an interval also covers their t interval, and Welch's test must agree.")
     if is_selected(scored).any():
         sentences.append("Methods marked † select their answers by a language detector.")
     signatures = labels.signatures(summary)

@@ -1,2 +1,1 @@
 sources: ["runs/*/scored.jsonl"]
-understanding_sources: ["runs/*/understanding.jsonl"]
