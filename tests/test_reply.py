@@ -1,6 +1,7 @@
 """`ot.reply`, whole and streamed, against `ot.generate`."""
 
 import warnings
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -10,8 +11,11 @@ import ontarget as ot
 import tiny
 from chat_kinds import REASONERS
 from chat_server import refused, serving
+from ontarget.engine import batching
 from ontarget.engine.engine import Engine
+from ontarget.engine.jobs import Options, plan
 from ontarget.models.tokenising import Codec
+from ontarget.prompts import Phrases
 from test_decoding import PARALLEL, Endless, run
 from test_guard import ENGLISH, GERMAN, Says, steps_know_the_answer  # noqa: F401
 
@@ -98,8 +102,15 @@ def state_of(network):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_between_pieces_the_caller_finds_everything_as_it_left_it(folders, dtype):
+def test_between_the_steps_of_a_batch_nothing_is_changed(folders, instructions, dtype):
     model = ot.load(folders()[0], device="cpu", dtype=dtype)
+    before, jobs = state_of(model.network.train()), plan(model, instructions, [Endless()], 3, Phrases())
+    steps = batching.decode(model, batching.by_prompt(jobs), Options(3), "auto", Counter())
+    assert [state_of(model.network) for _ in steps] == [before] * 3
+
+
+def test_between_pieces_the_caller_finds_everything_as_it_left_it(folders):
+    model = ot.load(folders()[0], device="cpu")
     before = state_of(model.network.train())
     pieces = ot.reply(model, QUESTION, Endless() + ot.Steer(0, 1.0, PARALLEL), stream=True)
     for _ in range(2):

@@ -47,18 +47,21 @@ def decode(
     options: Options,
     batch_size: int | str,
     counts: Counter,
+    *,
     start: Callable[[Job, Options], Search] = start_search,
+    prepare_weights: bool = True,
 ) -> Steps:
     """Run all jobs. After each step, yield the searches that it finished and those still under way.
 
-    `start` makes a job's search, and `counts` collects the tokens and passes computed. Between steps, torch and the
-    networks are as the caller left them. To free the memory early, close the generator.
+    Between steps, torch and the networks are as the caller left them. To free the memory early, close the generator.
+    `counts` collects the tokens and passes computed, and `start` makes a job's search. `prepare_weights` makes a batch
+    quicker on a CPU, but delays the first step, and gains nothing for a single slot.
     """
     if not prompts:
         return
     engine = Engine(model, (job for jobs in prompts for job in jobs), counts)
     modules = {module for network in engine.networks for module in network.modules()}
-    products = QuickProducts(modules)
+    products = QuickProducts(modules if prepare_weights else [])
     try:
         groups = []
         for jobs in prompts:
@@ -76,15 +79,17 @@ def decode(
         products.clear()
 
 
-def decode_one(search: Search) -> Steps:
+def decode_one(search: Search, prepare_weights: bool) -> Steps:
     """Return the steps of `decode` for one search that the caller has made."""
     job = search.job
-    return decode(job.row.model, [[job]], search.options, "auto", Counter(), start=lambda *_: search)
+    return decode(
+        job.row.model, [[job]], search.options, 1, Counter(), start=lambda *_: search, prepare_weights=prepare_weights
+    )
 
 
-def finish(search: Search) -> None:
+def finish(search: Search, prepare_weights: bool = True) -> None:
     """Decode one search to its end."""
-    for _ in decode_one(search):
+    for _ in decode_one(search, prepare_weights):
         pass
 
 
