@@ -5,7 +5,7 @@ import pytest
 
 import ontarget as ot
 import oracle
-from test_decoding import PARALLEL, run
+from test_decoding import PARALLEL, Endless, run
 
 QUESTION = "Pourquoi le ciel est-il bleu pendant la journée ?"
 
@@ -22,7 +22,7 @@ def test_a_bare_prompt_is_taken_in_its_own_language(model, prompt):
 @pytest.mark.parametrize("wrap", [lambda method: method, lambda method: ot.Guard(method, candidates=2, lookahead=2)])
 def test_each_stream_has_its_own_probabilities_under_steering_and_a_base(model, instructions, wrap):
     row, steer = instructions[:1], ot.Steer(1, 6.0, PARALLEL)
-    method = wrap(ot.PED(0.01) + steer)
+    method = wrap(ot.PED(0, let_stop=False) + steer + Endless())
     streams = ot.preview(model, row, method)
     assert streams["weights"].tolist() == [f"{model.name}, steered at layer 1", model.base.name]
     prompt, base_prompt = streams["token_ids"]

@@ -38,7 +38,7 @@ def test_the_fake_devices_refuse_what_real_ones_do(folders):
     [("llama", {}), ("llama", {"num_beams": 2}), ("gpt2", {"temperature": 0.8}), ("bloom", {}), ("lfm2", {})],
 )
 def test_every_method_answers_as_on_the_cpu(folders, pair, instructions, kind, search):
-    methods = [*EITHER, Retry()] if "num_beams" in search else [*EITHER, Retry(), GUARDS[2]]
+    methods = [*EITHER, Retry(Endless())] if "num_beams" in search else [*EITHER, Retry(Endless()), GUARDS[2]]
     model, prompts, options = on_two_devices(folders, kind), instructions[:3], {"max_new_tokens": 5, "batch_size": 2}
     with FakeGpus():
         answers = run(model, prompts, methods, **options, **search)

@@ -38,7 +38,7 @@ class QuickProducts:
     """
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
-        layers = list(filter(_suits_onednn, modules))
+        layers: list[Any] = list(filter(_suits_onednn, modules))
         weights = {layer.weight.data_ptr(): layer.weight.detach() for layer in layers}  # an adapter shares its base's
         size = sum(weight.nbytes for weight in weights.values())
         if size <= min(_MOST_COPIED, psutil.virtual_memory().available / 2.5):

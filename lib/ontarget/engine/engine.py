@@ -167,7 +167,7 @@ class Engine:
                 groups[search.options, search.rivals, search.watcher, search.job.kind, t].append(hypothesis)
 
         proposals = []
-        widths = {}  # how many candidates each hypothesis has in `proposals`
+        widths: dict[Hypothesis, int] = {}  # how many candidates each hypothesis has in `proposals`
         for (options, rivals, watcher, _, _), hypotheses in groups.items():
             method = hypotheses[0].job.method
             if self.device.type == "cpu" and options.is_greedy and not rivals and not watcher:
