@@ -188,3 +188,10 @@ def test_a_method_that_needs_no_language_answers_a_prompt_that_shows_none(model)
     answers = run(model, ["42", FRENCH], methods)
     assert ot.score(answers)["language"].tolist() == ["und", "und", "fr", "fr"]
     assert results(answers) == results(run(model, ["42", FRENCH], methods, language="de"))
+
+
+def test_a_prompts_language_may_have_a_usual_name(model):
+    row = {"question": "Warum ist der Himmel blau?", "lang": "fr"}
+    for prompts in (row, pd.Series(row), pd.DataFrame([row])):
+        answers = ot.generate(model, prompts, ot.Vanilla(), max_new_tokens=1, progress=False)
+        assert answers[["prompt", "language"]].values.tolist() == [[row["question"], "fr"]]

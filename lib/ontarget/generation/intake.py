@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from ontarget import languages
+from ontarget.data import names
 from ontarget.data.frames import tidy_prompts
 from ontarget.errors import InputError
 from ontarget.guard.wrapper import Wrapper
@@ -15,6 +16,7 @@ from ontarget.papers.ped import PED
 from ontarget.values import has_text
 
 Prompts: TypeAlias = pd.DataFrame | str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
+_TEXT_COLUMNS = {"prompt", "source_text", "messages", "question", "instruction"}  # a Series with one is a row
 _LANGUAGE_BLIND = (Vanilla, PED, AntiLM, PMI)  # nobody tells these the wanted language
 
 
@@ -27,6 +29,8 @@ def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) ->
     if isinstance(prompts, str | Mapping | pd.Series | list | tuple):
         prompts = _as_frame(prompts)
         language = language or languages.AUTO
+    if isinstance(prompts, pd.DataFrame) and "language" not in prompts:
+        prompts = names.adopt(prompts, "language", {})  # from `lang` or the like, which `language=` must not overrule
     if not isinstance(prompts, pd.DataFrame) or not (language or "language" in prompts):
         return tidy_prompts(prompts)  # which says what is missing
 
@@ -51,7 +55,7 @@ def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) ->
 
 def _as_frame(prompts: Any) -> pd.DataFrame:
     """Make a frame of a text, a dict, a list or column of either, or the turns of one conversation."""
-    is_column = isinstance(prompts, pd.Series) and {"prompt", "source_text", "messages"}.isdisjoint(prompts.index)
+    is_column = isinstance(prompts, pd.Series) and _TEXT_COLUMNS.isdisjoint(prompts.index)
     items = list(prompts) if is_column or isinstance(prompts, list | tuple) else [prompts]
     if not items:
         raise InputError("The list of prompts is empty. Give at least one.")

@@ -101,7 +101,8 @@ class LocalCall(Call):
         parts = [readers, streams, self.identities[job.setting], self.options.identity, job.stop.texts, row]
         if isinstance(job.method, Wrapper):
             parts += [job.method.description(self.options), job.method.inputs(job.row)]
-        if self._method_editions[job.setting]:
+        is_in_streams = _is_built_in(job.method) and not isinstance(job.method, Wrapper)  # as Steer's sentences are
+        if self._method_editions[job.setting] and not is_in_streams:
             parts.append(self._method_editions[job.setting])
         return digest(parts)
 

@@ -20,7 +20,7 @@ from ontarget.languages import PAPER_LANGUAGES
 from ontarget.methods.fingerprint import CodeHash
 from ontarget.models import processes
 from ontarget.models.adapters import Adapter
-from ontarget.models.devices import free_memory
+from ontarget.models.devices import check_overflow, free_memory
 from ontarget.models.hooks import evaluating
 from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_FORMAT, Model, check_loaded
@@ -56,6 +56,8 @@ def train(
     folder = Path(folder).expanduser()
     arm_recipe = (recipe or Recipe()).for_arm(arm)
     _check_trainable(model)
+    if arm_recipe.mixed_precision == "fp16":
+        check_overflow(torch.float16, model.weights.config)
     must_launch = processes.must_launch(num_processes, model)
     world_size = int(os.environ.get("WORLD_SIZE", num_processes))
     if arm_recipe.batch_size % world_size:
@@ -80,6 +82,7 @@ def train(
         "rows": counts,
         "weights": model.weights.fingerprint,
         "dtype": str(model.weights.dtype),
+        "quantised": model.weights.is_quantised and not model.weights.loading.quantization_config,  # as it was saved
         "data": digest(examples),
         "phrases": collator.twin_phrases,
         "template_options": model.codec.template_options,
