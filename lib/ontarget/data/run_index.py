@@ -127,11 +127,6 @@ class Entry(NamedTuple):
     has_reasoning: bool
     old: "OldRecord | None"
 
-    @property
-    def answer_id(self) -> tuple:
-        method = self.system[0]
-        return self.key, method, self.prompt, self.prompt_version
-
 
 class OldRecord(NamedTuple):
     """What the migration needs to know of a record in format 1."""
@@ -210,16 +205,12 @@ class Index:
         key, were decided by something that has no column, such as a chat template. They get different versions.
         """
         names = self._latest_names()
-        old_keys = {entry.key for entry in self.entries if entry.old}
-        resumed = {entry.answer_id for entry in self.entries if not entry.old and entry.key in old_keys}
         variants: dict[tuple, list[Entry]] = defaultdict(list)
-        for entry in self.entries:
-            if entry.old and entry.answer_id in resumed:  # it has been stored again, in the present format
-                continue
+        for entry in _without_old_twins(self.entries):
             entry = entry._replace(model=names[entry.weights, Path(entry.model).name])
             alike = variants[entry.model, entry.system, entry.edition, entry.prompt_version, entry.prompt]
             for place, earlier in enumerate(alike):
-                if _is_same_answer(earlier, entry):
+                if earlier.key == entry.key:
                     alike[place] = entry
                     break
             else:
@@ -265,12 +256,6 @@ class Index:
             if entry.old and entry.prompt.is_numbered:
                 numbers[entry.prompt.as_asked].add(entry.id)
         return numbers
-
-
-def _is_same_answer(earlier: Entry, later: Entry) -> bool:
-    if earlier.old and later.old and earlier.id != later.id:  # it was computed again under another row number
-        return earlier.old.answer == later.old.answer
-    return earlier.key == later.key
 
 
 # The migration from format 1. It changes no file.
@@ -323,3 +308,21 @@ def _with_old_repeats(entries: list[Entry]) -> Iterator[Entry]:
             repeat = row_numbers.setdefault(entry.id, len(row_numbers))
             entry = entry._replace(prompt=entry.prompt._replace(repeat=repeat))
         yield entry
+
+
+def _without_old_twins(entries: list[Entry]) -> list[Entry]:
+    """Drop the records of format 1 whose answer is stored again: under another row number, or in the present format."""
+    latest = {}
+    for entry in entries:
+        if entry.old:
+            latest[entry.model, entry.system, entry.prompt_version, entry.prompt, entry.old.answer] = entry
+    if not latest:
+        return entries
+
+    def origin(entry: Entry) -> tuple:
+        method = entry.system[0]
+        return entry.key, method, entry.prompt_version, entry.prompt
+
+    present = [entry for entry in entries if not entry.old]
+    resumed = set(map(origin, present))
+    return [entry for entry in latest.values() if origin(entry) not in resumed] + present

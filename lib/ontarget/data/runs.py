@@ -91,10 +91,10 @@ class RunFolder:
         entries = {}
         for place in range(len(self.prompts) * methods if by_key else 0):
             row_numbers = old_row_numbers.get(self.prompts[place // methods].as_asked, ())
-            old_keys = [self.call.old_key(place, number) for number in sorted(row_numbers)]
-            for key in (*old_keys, self.call.key(place)):
-                if key in by_key:
-                    entries[place] = by_key[key]
+            old_keys = [self.call.old_key(place, number) for number in row_numbers]
+            stored = [by_key[key] for key in (self.call.key(place), *old_keys) if key in by_key]
+            if stored:
+                entries[place] = max(stored, key=lambda entry: (entry.path, entry.offset))
         return entries
 
     def save(self, results: dict[int, Result]) -> None:
