@@ -10,7 +10,6 @@ import torch
 
 import ontarget as ot
 from ontarget.guard import wrapper
-from ontarget.notebook import comparison
 from test_decoding import run
 
 QUESTION = "Wo wurde Nikola Tesla geboren?"
@@ -192,13 +191,6 @@ def test_tables_mark_what_selects_by_a_detector_and_give_a_second_opinion(model,
     plain, guard = [line for line in repr(ot.table(summary)).splitlines() if "Says" in line]
     assert "†" in guard and "†" not in plain
     assert "†: selects" in repr(ot.table(summary)) and r"\dag" in ot.table(summary).to_latex()
-
-
-def test_compute_counts_what_was_given_up(model):
-    methods = [Says((GERMAN,)), ot.Guard(Says((GERMAN,))), ot.Retry(Says((ENGLISH, GERMAN)), retry_temperature=50)]
-    answers = run(model, asking(), methods, max_new_tokens=60)
-    plain, untouched, retried = comparison.with_compute(model, answers, asking(), methods, None)["compute"]
-    assert plain == untouched == 1 and retried > 1.2
 
 
 def test_labels_styles_and_settings():

@@ -142,25 +142,9 @@ def test_as_many_whole_shots_are_kept_as_fit(model):
 
 
 @pytest.mark.parametrize(("max_tokens", "limit"), [(None, 2048), (3000, 3000)])
-def test_a_model_with_no_limit_reads_2048_tokens_unless_told_otherwise(pair, monkeypatch, max_tokens, limit):
-    def length(_, prefix, options):
-        return [len(prefix) + len(option) for option in options]
-
-    monkeypatch.setattr("ontarget.analysis.multiple_choice.loglikelihoods", length)
-    with pytest.warns(UserWarning, match=f"more than {limit} tokens"):
-        assert scores(mark(pair("bloom"), ITEMS[:1].assign(prompt="§" * 4000), max_tokens=max_tokens)).max() == limit
-
-
-@pytest.mark.parametrize(("kind", "bos"), [("llama", 1), ("gpt2", 0)])
-def test_a_question_too_long_alone_loses_its_beginning_and_says_so(tmp_path, kind, bos):
-    model = ot.load(tiny.build(tmp_path, kind, max_position_embeddings=64), device="cpu")
-    items = ITEMS[:2].assign(prompt=["Qui ?", "Qui dort ici ? " * 20])
-    with pytest.warns(UserWarning, match="1 of 2 items, such as 1, have more than 64 tokens"):
-        marked = mark(model, items, max_tokens=1000)
-    whole = model.tokenizer(text_of(items.iloc[1])).input_ids
-    cut = len(whole) + max(map(len, option_tokens(model))) - 64
-    assert marked["cut_tokens"].tolist() == [0, cut]
-    assert scores(marked)[1] == pytest.approx(uncached(model, whole[:bos] + whole[bos + cut :]), abs=1e-3)
+def test_a_model_with_no_limit_reads_2048_tokens_unless_told_otherwise(pair, max_tokens, limit):
+    with pytest.raises(ot.InputError, match=f"the limit is {limit}"):
+        mark(pair("bloom"), ITEMS[:1].assign(prompt="§" * 4000), max_tokens=max_tokens)
 
 
 @pytest.mark.parametrize(

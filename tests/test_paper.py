@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 import ontarget as ot
 from conftest import ROOT
-from ontarget.report import labels
+from ontarget.report import labels, latex
 from test_metrics import verdicts
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
@@ -207,7 +207,7 @@ def test_tables_of_any_size_fit_without_shrinking(tmp_path):
 
 def is_set(text):
     with contextlib.suppress(ot.InputError):
-        return labels.latex(text)
+        return latex.latex(text)
 
 
 @needs_latex
@@ -226,7 +226,7 @@ def test_text_in_many_scripts_compiles_with_booktabs_alone(tmp_path):
         '“a” – "b" ≥ ½…',
     ]
     table = ot.table(grid(scripts, ["fr"]), caption=" ".join(scripts)).to_latex()
-    log = compiled(tmp_path, "\\listoftables\n" + table + "\n\n".join(map(labels.latex, characters)))
+    log = compiled(tmp_path, "\\listoftables\n" + table + "\n\n".join(map(latex.latex, characters)))
     assert not re.findall("Overfull.*", log) and "Missing character" not in (tmp_path / "paper.log").read_text(
         "latin-1"
     )

@@ -41,8 +41,7 @@ def multiple_choice(
 
     Shots, question and option have at most `max_tokens` tokens, and never more than the model reads. The default is
     the model's limit, or 2,048 as in Okapi where it has none, like BLOOM. Whole shots are dropped to fit, and the
-    column `shots` says how many were read. A question too long even alone loses its beginning, as in Okapi: a warning
-    says so at the start, and `cut_tokens` says by how much.
+    column `shots` says how many were read. A question that is too long even alone is refused.
 
     Items go one at a time: a pass over the shots and question, then one for each option. That takes the memory of one
     such prefix's cache, or up to two with sliding windows. A model that cannot go on exactly from a
@@ -71,7 +70,6 @@ def multiple_choice(
     return items.assign(
         model=model.name,
         shots=[shots_read for shots_read, _ in results],
-        cut_tokens=[question.cut for question in questions],
         loglikelihoods=scores,
         acc=items["label"] == np.array(choices),
         acc_norm=items["label"] == np.array(choices_by_length),

@@ -24,7 +24,6 @@ class Question:
     shots: list[str]
     options: list[Tokens]
     room: int  # the tokens that the longest option leaves for the prefix
-    cut = 0  # the tokens that the question loses: one that is too long is refused
 
     def prefix(self, codec: Codec) -> tuple[Tokens, int]:
         """Return the tokens that are read before each option, and how many shots they hold: the last that fit."""

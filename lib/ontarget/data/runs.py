@@ -77,6 +77,8 @@ class RunFolder:
             _, result = _split(record)
             if result["finish"] == UNANSWERED or not self.call.is_reusable(place, result):
                 continue
+            if entry.old and entry.has_reasoning and result["token_ids"] is None:
+                continue  # format 1 may hold a server's answer cut at a tag that it only mentioned
             results[place] = result
             wanted = self._record(place, entry.key, result)
             if not _is_stored_as(wanted, record):  # the same answer, under other columns or in another version

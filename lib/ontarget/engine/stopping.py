@@ -84,12 +84,12 @@ class StopRule:
         return text[: len(text) - unsure].rstrip()
 
     def is_sound(self, stored: dict[str, Any]) -> bool:
-        """Return whether a stored result may be reused. It may not if its reasoning was stored as its answer."""
+        """Return whether a stored result may be reused. Its tokens must still part into the same reasoning."""
+        parts = self.reasoning.split(tuple(stored["token_ids"]), self.opener)
         if "reasoning" in stored:
-            return True
-        if stored["answer"].startswith(self.reasoning.spelt_openers):  # `token_ids` may lack the tag's end
-            return False
-        return not self.reasoning.split(tuple(stored["token_ids"]), self.opener)
+            return parts is not None and parts.reasoning == stored["reasoning"]
+        is_opened = stored["answer"].startswith(self.reasoning.spelt_openers)  # `token_ids` may lack the tag's end
+        return not parts and not is_opened
 
     def _count_stop_texts(self, tokens: Tokens) -> int:
         return len(self.pattern.findall(self.codec.decode(tokens)))

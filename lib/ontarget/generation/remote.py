@@ -22,7 +22,6 @@ from ontarget.engine.stopping import stop_texts
 from ontarget.errors import InputError
 from ontarget.generation.call import Call, warn_of_endless_reasoning
 from ontarget.guard.methods import Retry
-from ontarget.guard.searches import retry_seed
 from ontarget.launcher import Team
 from ontarget.methods.base import Method, Vanilla
 from ontarget.methods.protocol import Row
@@ -211,28 +210,24 @@ class ServerCall(Call):
         return first
 
     def _retry(self, task: Task, method: Retry, first: Result) -> Result:
-        check = method.checker(task)
-        if not check(first["answer"], True):
-            return {"rewinds": 0, "check_passed": True, "decoded_tokens": None} | first
-        temperature = method.retry_temperature
-        chosen = {"rewinds": method.tries - 1, "check_passed": False, "decoded_tokens": None} | first
-        for retry in range(1, method.tries):
-            sampling = replace(self.options, temperature=temperature, seed=retry_seed(self.options.seed, retry))
+        retries = method.retries(task, self.options)
+        latest = first
+        rewinds = 0
+        while sampling := retries.after(latest["answer"]):
+            rewinds += 1
             try:
-                sample = self._ask(task, sampling)
+                latest = self._ask(task, sampling)
             except RequestError as error:
                 # A reasoning model takes one temperature only, which is the call's. One that the user chose stands.
-                is_ours = temperature == Retry.retry_temperature and self.options.temperature
-                if not is_ours or not error.names("temperature"):
+                is_default = sampling.temperature == Retry.retry_temperature
+                if not (is_default and self.options.temperature and error.names("temperature")):
                     raise
-                temperature = self.options.temperature
-                sample = self._ask(task, replace(sampling, temperature=temperature))
-            if not check(sample["answer"], True, 0):
-                chosen = {"rewinds": retry, "check_passed": True, "decoded_tokens": None} | sample
-                break
-        if temperature != method.retry_temperature:
-            chosen["retry_temperature"] = temperature
-        return chosen
+                retries.sampling = replace(retries.sampling, temperature=self.options.temperature)
+                latest = self._ask(task, replace(sampling, temperature=self.options.temperature))
+        checks: Result = {"rewinds": rewinds, "check_passed": retries.has_passed, "decoded_tokens": None}
+        if retries.sampling.temperature != method.retry_temperature:
+            checks["retry_temperature"] = retries.sampling.temperature
+        return checks | (latest if retries.has_passed else first)
 
     def _ask(self, task: Task, options: Options) -> Result:
         """Return the result of one request, which is sent only once in a call."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ontarget.engine.jobs import Job, Options
+from ontarget.engine.jobs import Job, Options, Task
 from ontarget.engine.search import Search
 from ontarget.errors import InputError, check_number
 from ontarget.guard import offences
 from ontarget.guard.rewinding import GuardedSearch
-from ontarget.guard.searches import LanguageBeamSearch, RetrySearch
+from ontarget.guard.searches import LanguageBeamSearch, Retries, RetrySearch
 from ontarget.guard.wrapper import Wrapper
 
 
@@ -63,8 +63,11 @@ class Retry(Wrapper):
     def description(self, options: Options) -> dict[str, Any]:
         return super().description(options) | {"seed": options.seed}
 
+    def retries(self, task: Task, options: Options) -> Retries:
+        return Retries(self.checker(task), options, self.tries, self.retry_temperature)
+
     def search(self, job: Job, options: Options) -> Search:
-        return RetrySearch(job, options, self.checker(job), self.tries, self.retry_temperature)
+        return RetrySearch(job, options, self.retries(job, options))
 
 
 @dataclass(frozen=True)

@@ -65,13 +65,36 @@ def _nearest(parents: list[Hypothesis], tokens: Tokens) -> Hypothesis:
     return max(parents, key=lambda parent: shared_length(parent.cached, tokens))
 
 
+class Retries:
+    """The policy of `Retry` for one prompt, on local weights and on a server alike."""
+
+    def __init__(self, check: Check, options: Options, tries: int, temperature: float) -> None:
+        self.check = check
+        self.tries = tries
+        self.sampling = replace(options, num_beams=1, temperature=temperature)
+        self.offences: list[Offence] = []  # of the answers so far
+        self.has_passed = False
+
+    def after(self, answer: str) -> Options | None:
+        """Check an answer, and return how to sample the next one. None says that it passed, or was the last try."""
+        since = 0 if self.offences else None  # a retry replaces the whole answer
+        offence = self.check(answer, True, since)
+        if not offence:
+            self.has_passed = True
+            return None
+        self.offences.append(offence)
+        if len(self.offences) == self.tries:
+            return None
+        # Calls with different seeds share none, for up to a thousand tries.
+        return replace(self.sampling, seed=1000 * (self.sampling.seed + 1) + len(self.offences))
+
+
 class RetrySearch(CheckedSearch):
     """The call's own search, and then samples, until an answer passes. If none does, the first stands."""
 
-    def __init__(self, job: Job, options: Options, check: Check, tries: int, temperature: float) -> None:
-        super().__init__(job, options, check)
-        self.tries = tries
-        self.sampling = replace(options, num_beams=1, temperature=temperature)
+    def __init__(self, job: Job, options: Options, retries: Retries) -> None:
+        super().__init__(job, options, retries.check)
+        self.retries = retries
 
     @property
     def settled(self) -> Tokens:
@@ -83,22 +106,14 @@ class RetrySearch(CheckedSearch):
         super().extend()
         if self.live:
             return
-        since = 0 if self.rewinds else None  # a retry replaces the whole answer
-        offence = self.check(self.text(self.best()), True, since)
-        if not offence:
-            return
-        if len(self.rewinds) + 1 < self.tries:
-            self.rewinds.append(Rewind(self.best(), 0, offence.verdict))
-            self.options = replace(self.sampling, seed=retry_seed(self.sampling.seed, len(self.rewinds)))
+        sampling = self.retries.after(self.text(self.best()))
+        if sampling:
+            self.rewinds.append(Rewind(self.best(), 0, self.retries.offences[-1].verdict))
+            self.options = sampling
             self.finished = []
             self.go_to([()], parents)
-        elif self.rewinds:
+        elif self.rewinds and not self.retries.has_passed:
             self.finished = [(0.0, self.rewinds[0].abandoned)]
-
-
-def retry_seed(seed: int, retry: int) -> int:
-    """Return the seed of a retry. Calls with different seeds share none, for up to a thousand tries."""
-    return 1000 * (seed + 1) + retry
 
 
 class LanguageBeamSearch(CheckedSearch):

@@ -182,7 +182,9 @@ class CodeHash:
             return [_package(definition.__module__), definition.__qualname__]
         attributes = {}
         for name, value in sorted(vars(definition).items()):
-            if _can_decide_an_answer(name, value):
+            # On its way to another process, a class loses the attributes that it would inherit anyway.
+            is_inherited = any(getattr(base, name, ...) is value for base in definition.__bases__)
+            if _can_decide_an_answer(name, value) and not is_inherited:
                 attributes[name] = self._describe(value)
         return [definition.__name__, self._describe(definition.__bases__), attributes]
 

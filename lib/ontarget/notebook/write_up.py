@@ -5,6 +5,7 @@ A notebook's prose quotes no result, since its parameters change them. A citatio
 
 import re
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -14,8 +15,10 @@ import pandas as pd
 
 from ontarget.columns import AVERAGE, OVERALL, is_answered
 from ontarget.data.datasets import LOADERS
+from ontarget.errors import InputError
 from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
+from ontarget.report.latex import breakable_latex
 from ontarget.report.tables import Table, table
 from ontarget.scoring.metrics import METRICS, sign
 from ontarget.scoring.summary import is_selected
@@ -257,5 +260,10 @@ def save(text: str, stem: Path) -> None:
         return result + "\n"
 
     stem.with_suffix(".md").write_text(marked_up(labels.markdown, " [@{}]"), "utf-8")
-    stem.with_suffix(".tex").write_text(marked_up(labels.breakable_latex, "~\\cite{{{}}}"), "utf-8")
+    try:
+        stem.with_suffix(".tex").write_text(marked_up(breakable_latex, "~\\cite{{{}}}"), "utf-8")
+    except InputError:  # as for a system prompt in Arabic. The run's other results must still be saved
+        warnings.warn(
+            f"{stem.name}.tex is not written: plain LaTeX cannot set its text. Use the .md file.", stacklevel=2
+        )
     stem.with_suffix(".bib").write_text("".join(f"{entries[key]}\n\n" for key in dict.fromkeys(keys)), "utf-8")

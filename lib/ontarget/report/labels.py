@@ -12,8 +12,6 @@ import pandas as pd
 from ontarget.columns import FIGURES, NOTES, SEPARATOR, SPARE_KIND
 from ontarget.errors import InputError, check_choice
 from ontarget.prompts import STYLE_TITLES
-from ontarget.report.latex import breakable_latex as breakable_latex
-from ontarget.report.latex import latex as latex
 from ontarget.scoring.metrics import METRICS
 from ontarget.scoring.summary import is_selected
 from ontarget.values import has_text, several

@@ -169,7 +169,7 @@ class Table:
         )
         ranks = {}
         for heading, value in zip(data["_column"], data[self.across]):
-            ranks[heading] = (value == AVERAGE, value == OVERALL, self._place(value), value == "en")
+            ranks[heading] = (value in (OVERALL, AVERAGE), self._place(value), value == AVERAGE, value == "en")
         header = sorted(ranks, key=ranks.__getitem__)
 
         blocks = []
