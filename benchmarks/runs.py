@@ -45,7 +45,7 @@ def fill(folder: Path, answers: int) -> None:
             yield [Random(job) for job in jobs], []
 
     random.seed(0)
-    batching.decode = decode
+    batching.decode = decode  # type: ignore[assignment]
     sweep(folder, answers)
 
 

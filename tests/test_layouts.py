@@ -14,7 +14,7 @@ from ontarget.cli import main
 from ontarget.columns import is_answered
 from ontarget.data import text
 from ontarget.data.frames import golds, tidy_prompts
-from ontarget.papers.pip import PIPCollator
+from ontarget.training.collator import PIPCollator
 from ontarget.training.recipe import usable
 from test_decoding import run
 from test_own_methods import Only

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,11 @@ _OURS = (
 )
 
 
+def _edition(deciders: list) -> str:
+    """Return a hash of what decides an answer and has no column, or "" if there is no such thing."""
+    return digest(deciders)[:12] if any(deciders) else ""
+
+
 class Call:
     """The tasks go by prompt and then by method. A task's *place* is its index among them."""
 
@@ -38,14 +43,11 @@ class Call:
         self.options = options
         self.team = team
         self.methods = [task.method for task in tasks if task.prompt == 0]
-        self.prompts = [task.row.fields for task in tasks if task.setting == 0]
+        self.prompts: Sequence[Mapping[str, Any]] = [task.row.fields for task in tasks if task.setting == 0]
         # A method without an identity is never reused, so it gets one that no other call has.
         self.identities = [method.identity or uuid.uuid4().hex for method in self.methods]
         self._method_editions = [method.edition for method in self.methods]
-        self.editions = []
-        for edition in self._method_editions:
-            deciders = [edition, *framing]
-            self.editions.append(digest(deciders)[:12] if any(deciders) else "")
+        self.editions: Sequence[str] = [_edition([edition, *framing]) for edition in self._method_editions]
         self._method_columns = [_method_columns(method, options) for method in self.methods]
         self._renames = self._spare_names()
 
