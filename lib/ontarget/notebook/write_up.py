@@ -263,7 +263,5 @@ def save(text: str, stem: Path) -> None:
     try:
         stem.with_suffix(".tex").write_text(marked_up(breakable_latex, "~\\cite{{{}}}"), "utf-8")
     except InputError:  # as for a system prompt in Arabic. The run's other results must still be saved
-        warnings.warn(
-            f"{stem.name}.tex is not written: LaTeX cannot set its text. Use the .md.", stacklevel=2
-        )
+        warnings.warn(f"{stem.name}.tex is not written: LaTeX cannot set its text. Use the .md.", stacklevel=2)
     stem.with_suffix(".bib").write_text("".join(f"{entries[key]}\n\n" for key in dict.fromkeys(keys)), "utf-8")
