@@ -54,7 +54,7 @@ GUARDS = [
 @pytest.mark.parametrize("kind", tiny.SHAPES)
 def test_the_guard_equals_the_oracle(pair, kind, instructions, sentences):
     model, most = pair(kind), 0
-    for prompts in (instructions.iloc[[0, 3]], sentences.iloc[[0]]):
+    for prompts in (instructions.iloc[[0, 2, 3]], sentences.iloc[[0]]):
         answers = run(model, prompts, GUARDS, max_new_tokens=13)
         assert found(answers) == [checked_oracle.guard(model, row, m, letters, 13) for row, m in each(prompts, GUARDS)]
         most = max(most, answers["rewinds"].max())
