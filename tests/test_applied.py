@@ -11,7 +11,7 @@ from transformers import TextIteratorStreamer
 import architectures
 import ontarget as ot
 import tiny
-from test_decoding import EITHER, PARALLEL, TRANSLATING, run
+from test_decoding import EITHER, PARALLEL, STEER, SUM, TRANSLATING, run
 from test_own_methods import Only
 
 
@@ -65,7 +65,7 @@ def test_on_every_family(tmp_path, kind, instructions):
     assert theirs(model, prompts, method, 5) == run(model, prompts, method, max_new_tokens=5)["token_ids"].tolist()
 
 
-@pytest.mark.parametrize("method", [ot.PMI(0.5), EITHER[-1]])
+@pytest.mark.parametrize("method", [ot.PMI(0.5), SUM])
 def test_beams_are_the_same(model, instructions, method):
     ours = run(model, instructions[::2], method, num_beams=3)["token_ids"].tolist()
     assert theirs(model, instructions[::2], method, num_beams=3, early_stopping=True) == ours
@@ -77,7 +77,7 @@ def test_samples_obey_the_term(model, instructions):
 
 
 def test_an_adapter_and_its_own_base(folders, instructions, tmp_path):
-    model, method = ot.load(tiny.lora(tmp_path, folders()[0]), device="cpu"), EITHER[-1]
+    model, method = ot.load(tiny.lora(tmp_path, folders()[0]), device="cpu"), SUM
     assert theirs(model, instructions, method) == run(model, instructions, method)["token_ids"].tolist()
 
 
@@ -122,7 +122,7 @@ def test_what_generate_cannot_do_is_refused_by_name(model, instructions, method)
 
 
 def test_no_other_call_gets_a_steered_model(model, instructions):
-    with ot.applied(model, instructions, EITHER[-2]), pytest.raises(ot.InputError, match="is steered"):
+    with ot.applied(model, instructions, STEER), pytest.raises(ot.InputError, match="is steered"):
         run(model, instructions, ot.Vanilla())
 
 

@@ -15,6 +15,8 @@ import tiny
 from ontarget.engine import batching, cpu
 
 PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh").groupby("language").tail(3)
+STEER = ot.Steer(0, 2.0, PARALLEL)
+SUM = ot.PED(0.001) + ot.AntiLM(0.5) + ot.Steer(1, 1.0, PARALLEL)
 EITHER = [
     ot.Vanilla(),
     ot.PED(0.01),
@@ -24,8 +26,8 @@ EITHER = [
     ot.LCD(0.9),
     ot.ScriptBoost(3),
     ot.AdaptiveScriptBoost(4, margin=0.05),
-    ot.Steer(0, 2.0, PARALLEL),
-    ot.PED(0.001) + ot.AntiLM(0.5) + ot.Steer(1, 1.0, PARALLEL),
+    STEER,
+    SUM,
 ]
 TRANSLATING = [*EITHER, ot.AntiLM(0.7, "u"), ot.PMI(0.5, "u"), ot.LCD(style="chat")]
 

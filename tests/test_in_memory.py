@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 import ontarget as ot
 import tiny
 from test_applied import hooks, theirs
-from test_decoding import EITHER, results, run
+from test_decoding import EITHER, SUM, results, run
 
 FRENCH, GERMAN = "Pourquoi le ciel est-il bleu le jour ?", "Warum ist der Himmel am Tag blau?"
 
@@ -37,7 +37,7 @@ def test_a_network_in_training_answers_as_its_folder_and_is_left_as_it_was(model
     mine = ot.load(network, tokenizer=tokenizer, base=opened(folders()[1])[0])
     methods = [*EITHER, ot.Guard()]
     assert results(run(mine, instructions, methods)) == results(run(model, instructions, methods))
-    assert theirs(mine, instructions, EITHER[-1]) == theirs(model, instructions, EITHER[-1])
+    assert theirs(mine, instructions, SUM) == theirs(model, instructions, SUM)
     assert list(ot.reply(mine, FRENCH, stream=True, max_new_tokens=6))
     assert state(network, tokenizer) == before and mine.network is network
 

@@ -604,3 +604,58 @@ def test_the_shared_cases(name):
             rows = read(path, language="fr", columns=columns, encoding="cp1254" if "cp1254" in name else None)
     assert rows[list(RIGHT[name])].to_dict("list") == RIGHT[name]
     assert "turkish" not in name or rows["answer"].tolist() == pd.read_csv(path, encoding="cp1254")["answer"].tolist()
+
+
+@pytest.mark.parametrize("system", ["Translate", "Use JSON"])
+def test_a_system_of_plain_words_may_be_a_name_or_a_prompt(saved, system):
+    path = saved([{"system": system, "answer": FR, "language": "fr"}])
+    with pytest.raises(ot.InputError, match="names of systems or system prompts"):
+        ot.read_answers(path)
+    assert ot.read_answers(path, columns={"system": "system"})["system"].tolist() == [system]
+
+
+def test_every_spelling_of_finish_counts_in_a_file_and_in_a_dataframe(saved):
+    rows = [{"answer": FR, "language": "fr", "finish": word} for word in ("STOP", "MAX_TOKENS", "content_filter")]
+    for answers in (pd.DataFrame(rows), ot.read_answers(saved(rows))):
+        summary = ot.summarize(ot.score(answers), metrics="cut_off")
+        assert summary[["n", "n_unanswered"]].values.tolist() == [[2, 1]] and summary["low"][0] > 0
+
+
+def test_a_refusal_in_a_batch_is_unanswered_as_on_a_server(saved):
+    messages = [{"content": FR}, {"content": None, "refusal": "I cannot help with that."}]
+    replies = [{"choices": [{"message": message, "finish_reason": "stop"}]} for message in messages]
+    with pytest.warns(UserWarning, match="1 of 2 rows have no answer"):
+        assert is_answered(ot.read_answers(saved(replies), language="fr")).tolist() == [True, False]
+
+
+def test_a_dataframe_of_answers_has_the_parts_that_its_file_has(saved):
+    turns = [{"role": "user", "content": "Bonjour."}, {"role": "assistant", "content": "Bonjour !"}]
+    row = {"prompt": ASK, "answer": FR, "language": "fr", "passage": EN, "system_prompt": "Sois bref."}
+    row |= {"gold_answer": "sud", "messages": turns}
+    scored = ot.score(pd.DataFrame([row]))
+    parts = ["context", "system", "gold", "history"]
+    assert scored[parts].values.tolist() == [[EN, "Sois bref.", "sud", turns]] and scored["passage"][0] == EN
+    assert scored[parts].values.tolist() == ot.read_answers(saved([row]))[parts].values.tolist()
+
+
+def test_a_dataframe_with_two_languages_is_refused(model, saved):
+    rows = [{"prompt": EN, "language": "en", "target_language": "fr"}]
+    with pytest.raises(ot.InputError, match="name different languages"):
+        run(model, pd.DataFrame(rows), ot.Vanilla())
+    with pytest.raises(ot.InputError, match="name different languages"):
+        ot.score(pd.DataFrame(rows).assign(answer=FR))
+    chosen = ot.read_answers(saved([rows[0] | {"answer": EN}]), columns={"language": "language"})
+    assert ot.score(chosen)["verdict"].tolist() == ["echo"]
+
+
+@pytest.mark.parametrize("column", ["evidence", "question"])
+def test_generate_names_the_texts_that_no_prompt_shows(model, column):
+    prompts = pd.DataFrame([{"prompt": ASK, "language": "fr", column: EN, "topic": "trains"}])
+    with pytest.warns(UserWarning, match=f"columns '{column}'\\."):
+        run(model, prompts, ot.Vanilla())
+    run(model, prompts, ot.Vanilla(style=f"{{{column}}} {{prompt}}"))
+
+
+def test_earlier_turns_in_a_dataframe_may_be_called_conversation():
+    turns = [{"role": "user", "content": "Bonjour."}, {"role": "assistant", "content": "Bonjour !"}]
+    assert tidy_prompts(pd.DataFrame([{"prompt": ASK, "language": "fr", "conversation": turns}]))["history"][0] == turns

@@ -199,3 +199,8 @@ def test_every_public_data_set_has_a_reference(tmp_path):
     assert model_written == {"instructions", "sentences", "passages", "training", "probes"}
     write_up.save(write_up.paragraph(map(write_up.source, LOADERS)), tmp_path / "methods")
     assert "[@" not in (tmp_path / "methods.tex").read_text().replace("{[}", "[")
+
+
+def test_a_parameter_without_a_type_cannot_be_set_from_outside():
+    with pytest.raises(ot.InputError, match="give it a type"):
+        set_up(adding("my_limit = 3"), after=['# Parameters\nmy_limit = "5"\n'])

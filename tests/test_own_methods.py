@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, make_dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -310,3 +310,10 @@ def test_steering_is_never_tested_on_its_own_sentences(model, instructions, sent
         run(model, instructions, ot.Guard(ot.Steer(0, sentences=instructions)))
     with pytest.raises(ot.InputError, match="The reference of row .* is one of Steer's sentences"):
         run(model, sentences, ot.Steer(0, sentences=sentences))
+
+
+def test_a_setting_may_not_hide_what_every_method_has(model, instructions):
+    wide = make_dataclass("Wide", [("search", str, "wide")], bases=(ot.Method,), frozen=True)
+    assert set(run(model, instructions, wide())["search"]) == {"wide"}
+    with pytest.raises(ot.InputError, match="'edition', so no setting"):
+        make_dataclass("Dated", [("edition", int, 1)], bases=(ot.Method,), frozen=True)()

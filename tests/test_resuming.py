@@ -43,13 +43,13 @@ def test_any_series_of_calls_computes_each_answer_once_and_loses_none(model, tmp
             assert known.setdefault((letter, method.label), tokens) == tokens
         stored = ot.read_run(tmp_path)
         assert dict(zip(zip(stored["prompt"].map(LETTERS), stored["method"]), stored["token_ids"])) == known
-        assert len(stored) == len(known)
+        assert not stored.duplicated(list(stored.filter(["prompt", "method", "prompt_version"]))).any()
         assert len(stored[["id", "question", "prompt"]].drop_duplicates()) == stored["question"].nunique()
         assert stored["question"].nunique() == stored["prompt"].nunique()
 
 
 def test_questions_and_sets_of_the_users_own_stay(model, tmp_path):
-    for letters in ("ABC", "CB", "DA"):
+    for letters in ("ABC", "CB", "DACB"):
         answers = run(model, asking(letters, question=list(letters)), ot.Vanilla(), run_dir=tmp_path)
         assert "".join(answers["question"]) == letters and bool(computed(answers)) == (letters != "CB")
     assert "".join(sorted(ot.read_run(tmp_path)["question"])) == held(tmp_path) == "ABCD"

@@ -94,3 +94,8 @@ def test_trls_trainer_lends_its_tokenizer(name, paid, tmp_path):
     )
     ids = tokenizer.encode(GERMAN, add_special_tokens=False)
     assert trainer._calculate_rewards(rows[:1], [CHAT], [as_reply(GERMAN)], [ids]).item() == paid
+
+
+@pytest.mark.parametrize("opener", ["<think>", "[THINK]", "◁think▷"])
+def test_reasoning_that_was_cut_off_is_not_paid_under_any_tag(opener):
+    assert ot.reward([QUESTION], [opener + GERMAN]) == [0]

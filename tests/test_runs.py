@@ -190,17 +190,24 @@ def test_a_much_used_folder_of_format_1_opens_whole_and_is_reused_where_that_is_
     """`tests/formats/README.md` lists the calls that made it."""
     folder = shutil.copytree(ROOT / "tests" / "formats" / f"run_1_{release}", tmp_path / "run")
     model = ot.load(ROOT / "tests" / "formats" / "1" / "base")
-    stored = ot.read_run(folder)
+
+    def distinct_answers():
+        """The second call put "Trois ?" in the place of "Un ?", so some answers are in two versions."""
+        rows = ot.read_run(folder)
+        return rows.drop_duplicates(["id", "prompt", "method", "temperature", "max_new_tokens"])
+
+    stored = distinct_answers()
     greedy = stored[stored["temperature"].isna() & (stored["max_new_tokens"] == 8)]
+    assert set(stored.loc[stored["prompt"] == "Trois ?", "prompt_version"]) == {2}
     assert (len(stored), len(greedy)) == (11, 8) and set(stored["dtype"]) == {"float32"}
     assert set(greedy.get("context", [None])) == {passage} and set(greedy["contrast"].dropna()) == {"x"}
 
     prompts = pd.DataFrame({"prompt": ["Trois ?", "Deux ?", "Un ?", "Un ?"], "language": "fr", "context": passage})
     reused = run(model, prompts, [ot.Vanilla(), ot.AntiLM()], run_dir=folder)
     assert not computed(reused) and results(reused) == results(run(model, prompts, [ot.Vanilla(), ot.AntiLM()]))
-    assert sorted(ot.read_run(folder)["answer"]) == sorted(stored["answer"])
+    assert sorted(distinct_answers()["answer"]) == sorted(stored["answer"])
     assert computed(run(model, prompts[2:3], ot.Vanilla(), run_dir=folder, temperature=1))  # seeded by its row number
-    assert len(ot.read_run(folder)) == 12
+    assert len(distinct_answers()) == 12
 
 
 SLOW = """
@@ -261,3 +268,21 @@ def test_the_same_call_runs_under_torchrun(model, sentences, tmp_path):
     subprocess.run([*TORCHRUN, script, model.name, tmp_path / "run"], check=True, timeout=200)
     assert len(list((tmp_path / "run").glob("*.jsonl"))) == 2
     assert sorted(results(ot.read_run(tmp_path / "run"))) == sorted(results(run(model, sentences, ot.PMI())))
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": ["101", "102", "103"]}])
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_a_reworded_prompt_is_a_new_version_and_an_added_one_is_not(model, tmp_path, ids, order):
+    prompts = ot.dataset("instructions", languages="fr", limit=3)[["prompt", "language"]].assign(**ids)
+    for rows in (prompts[:2], prompts):
+        run(model, rows, ot.Vanilla(), run_dir=tmp_path)
+    assert sizes(ot.read_run(tmp_path)) == [3]
+    reworded = prompts.assign(prompt=prompts["prompt"] + ["", "", " Sois bref."])
+    run(model, reworded.iloc[order], ot.Vanilla(), run_dir=tmp_path)
+    assert sizes(ot.read_run(tmp_path)) == [3, 3]
+
+
+def test_a_network_that_was_cast_names_its_new_dtype(folders, instructions):
+    model = ot.load(folders()[0], device="cpu")
+    model.network.bfloat16()
+    assert set(run(model, instructions[:1], ot.Vanilla())["dtype"]) == {"bfloat16"}

@@ -24,6 +24,7 @@ CALLS = {
 def openai_account(monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
         monkeypatch.setenv(name, f"private-{name}")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private-gateway")
     for name in ("OPENAI_BASE_URL", "ONTARGET_ENDPOINT_KEY"):
         monkeypatch.delenv(name, raising=False)
 
@@ -36,6 +37,7 @@ def listing(**entry):
 @pytest.mark.parametrize("own_key", [None, "key-of-this-server"])
 def test_another_server_gets_nothing_of_the_openai_account(call, own_key, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private-gateway\nauthorization: Bearer private-header")
     if own_key:
         monkeypatch.setenv("ONTARGET_ENDPOINT_KEY", own_key)
     with serving(lambda _: said("2")) as server:
@@ -67,7 +69,7 @@ def test_only_openais_own_address_counts_as_openai(address, variable):
 
 
 @pytest.mark.parametrize("call", CALLS)
-@pytest.mark.parametrize("password", ["hunter2", "hunter2/x", "hunter2#x", "hunter2%40x"])
+@pytest.mark.parametrize("password", ["hunter2", "hunter2/x", "hunter2#x", "x?key=hunter2", "hunter2%40x"])
 def test_no_error_shows_a_password(call, password):
     with serving(lambda _: refused(401, f"Wrong password {password}")) as server, pytest.raises(ot.InputError) as error:
         CALLS[call](server.url.replace("//", f"//me:{password}@"))
@@ -172,3 +174,19 @@ def test_ollama_gets_a_translation_raw_and_no_penalty(sentences):
         assert [request["options"][name] for name in ("repeat_penalty", "num_predict", "num_ctx")] == [1, 8, 99]
     assert (translation["answer"], translation["finish"]) == ("It rains.", "length")
     assert (chat["answer"], chat["reasoning"]) == ("Dort.", "Hm.")
+
+
+def test_a_row_that_is_answered_later_is_no_longer_unanswered(tmp_path):
+    faults = [refused(500, "Busy")]
+
+    def reply(_):
+        status, body = faults.pop() if faults else said(GERMAN)
+        return status, body | {"model": "m-1"}
+
+    with serving(reply) as server:
+        served = ot.endpoint(server.url, model="m", retries=0)
+        with pytest.warns(UserWarning, match="no answer in 1 of 2"):
+            run(served, PROMPTS[:2], ot.Vanilla(), run_dir=tmp_path)
+        assert sorted(ot.read_run(tmp_path)["finish"]) == ["stop", "unanswered"]
+        run(served, PROMPTS[:2], ot.Vanilla(), run_dir=tmp_path)
+    assert ot.read_run(tmp_path)["finish"].tolist() == ["stop", "stop"]

@@ -10,7 +10,7 @@ from fake_gpus import FIRST, SECOND, FakeGpus, spread
 from ontarget.analysis.continuations import loglikelihoods
 from test_applied import theirs
 from test_checked import GUARDS, Retry
-from test_decoding import EITHER, PARALLEL, Endless, results, run
+from test_decoding import EITHER, PARALLEL, SUM, Endless, results, run
 
 
 def on_two_devices(folders, kind):
@@ -48,7 +48,7 @@ def test_every_method_answers_as_on_the_cpu(folders, pair, instructions, kind, s
 
 def test_applied_explain_and_reply_work_too(folders, model, instructions):
     def outputs(model):
-        method, row = EITHER[-1] + ot.PMI(0.3), instructions.iloc[0]
+        method, row = SUM + ot.PMI(0.3), instructions.iloc[0]
         explained = ot.explain(model, row, method, max_new_tokens=4)[["token_id", "model_choice"]].values.tolist()
         pieces = list(ot.reply(model, row, method, stream=True, max_new_tokens=4))
         return theirs(model, instructions[:2], method, 4), explained, pieces

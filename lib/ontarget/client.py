@@ -10,6 +10,7 @@ from multiprocessing.pool import ThreadPool
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+from ontarget.columns import standard_finish
 from ontarget.errors import InputError, check_number, import_extra
 from ontarget.values import without_surrogates
 
@@ -18,10 +19,6 @@ OPENAI = "https://api.openai.com/v1"
 PATIENCE = 5  # prompts that may fail in a row before the server itself is tried
 _BAD_REQUEST = (400, 422)
 _PASSING_FAULT = (None, 408, 429, 502, 503, 504)  # None is a request that got no reply
-_ENDINGS = {
-    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
-}
 
 
 class RequestError(Exception):
@@ -83,6 +80,11 @@ class Client:
         address = base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI
         if not isinstance(address, str) or not address.lower().startswith(("http://", "https://")):
             raise InputError("A server's address must begin with http:// or https://, and often ends in /v1.")
+        if "?" in address:
+            raise InputError(
+                "A server's address cannot have a query. Set a key as ONTARGET_ENDPOINT_KEY, and write a ? in a "
+                "password as %3F."
+            )
         self.key_variable = _key_variable(base_url or None)
         key = os.environ.get(self.key_variable, "").strip()
         if not key and address == OPENAI:
@@ -94,15 +96,19 @@ class Client:
 
         self.model = model
         self._openai = import_extra("openai", "judge")
+        headers = {}
+        if not _is_openais(address):  # the library would add these, which are meant for OpenAI
+            for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+                name = line.partition(":")[0].strip()
+                headers[name] = f"Bearer {key or 'none'}" if name.lower() == "authorization" else self._openai.Omit()
         try:
             password = urlsplit(address).password or ""
             self._http = self._openai.OpenAI(
-                base_url=address, api_key=key or "none", max_retries=retries, timeout=timeout
+                base_url=address, api_key=key or "none", max_retries=retries, timeout=timeout, default_headers=headers
             )
         except Exception:  # the HTTP library's own error, whose message may quote a password
             raise InputError(
-                "The server's address cannot be used. Check its port, and write any / # or ? in a password as %2F, "
-                "%23 or %3F."
+                "The server's address cannot be used. Check its port, and write any / or # in a password as %2F or %23."
             ) from None
         if not _is_openais(address):
             self._http.organization = self._http.project = None  # read from the environment, and meant for OpenAI
@@ -191,7 +197,7 @@ def parse_completion(completion: Any) -> Reply:
     finish = choice.get("finish_reason")
     return Reply(
         text=None if content is None else without_surrogates(content),
-        finish=finish and _ENDINGS.get(finish.lower(), finish),
+        finish=finish and standard_finish(finish),
         reasoning=without_surrogates(reasoning) if isinstance(reasoning, str) else "",
         reasoning_tokens=usage.get("reasoning_tokens") or 0,
         model=str(completion.get("model") or ""),

@@ -17,12 +17,13 @@ MULTIPLE_CHOICE = ("id", "language", "task", "prompt", "options", "label")
 # What `ot.generate` adds. Each setting of a method gets a column too.
 SYSTEM = ("model", "method")
 DESCRIPTION = (*SYSTEM, "family", "style")
-TITLES = ("method_label", "method_title")  # a reader's name for the method, which holds while `method` is that label
+TITLES = ("method_label", "method_title")  # a reader's name for the method, valid while `method` is that label
 SEARCH = ("max_new_tokens", "num_beams", "temperature", "top_p", "seed")
 NUMERIC_SETTINGS = (  # of the built-in methods
     *("alpha", "gamma", "weight", "bonus", "layer", "strength"),
     *("margin", "candidates", "lookahead", "max_rewinds", "tries", "retry_temperature", "beams"),
 )
+SYMBOLS = {"alpha": "α", "gamma": "γ"}
 RESULT = ("answer", "token_ids", "finish")
 REASONING = ("reasoning", "reasoning_tokens")  # only where some answer has reasoning
 CHECKED_BY = "checked_by"  # the detector, where a method selects by one
@@ -30,6 +31,15 @@ CHECKS = ("rewinds", "check_passed", "decoded_tokens")  # and what came of that
 # Where a server gave no answer, `finish` is this word and the column of this name says why. Such a row has no verdict,
 # and counts in no metric.
 UNANSWERED = "unanswered"
+# How servers spell `finish`, and the words for a reply that is no whole answer.
+_FINISHES = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
+}
+FAILED_FINISHES = (
+    *("refusal", "content_filter", "safety", "recitation", "blocklist", "prohibited_content", "spii"),
+    *("abort", "error"),
+)
 
 # What else decides an answer. A row lacks those that do not apply to it, as Vanilla lacks `base_weights`.
 PROVENANCE = ("weights", "base_weights", "dtype", "extra_body")
@@ -62,7 +72,7 @@ LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, "detected", "
 # Rows that differ in these are never pooled unasked.
 CONDITIONS = ("model", "task", "set", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language")
 APART = (*CONDITIONS, "detector", "rules_version")
-EDITIONS = (*PROVENANCE, *VERSIONS)  # these part only the rows that no other column tells apart
+EDITIONS = (*PROVENANCE, *VERSIONS)  # these separate only the rows that no other column tells apart
 
 # A summary has the columns that it was grouped by, and then these.
 ESTIMATE = ("metric", "value", "low", "high", "n")
@@ -92,6 +102,11 @@ def spare_names(present: Collection[str], needed: Iterable[str]) -> dict[str, st
                 spare += "_original"
             renames[name] = spare
     return renames
+
+
+def standard_finish(reason: str) -> str:
+    """Return `stop` or `length` for a server's word for it, and any other word as it is."""
+    return _FINISHES.get(reason.lower(), reason)
 
 
 def is_answered(rows: pd.DataFrame) -> pd.Series:

@@ -20,6 +20,7 @@ _TAGS = {
     "<reasoning>": "</reasoning>",
     "<seed:think>": "</seed:think>",
     "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
     "<|channel>": "<channel|>",  # Gemma 4's, where the word "thought" follows the opening tag
 }
 _HARMONY = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|return|>")
@@ -42,8 +43,8 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 # What stands before or after a marker that is a word in a sentence. Both are matched where the marker begins.
 _MENTION = regex.compile(
     rf"""(?<=[\p{{L}}\p{{M}},:]\ | [(（“‘«„「『] | \s["'] | \n[-*]\ )
-    | .[^>\]]*+. (?: [.,;:)、。，）”’»」』] | \ \p{{Ll}} )
-    | (?<={_UNSPACED}) .[^>\]]*+. {_UNSPACED}""",
+    | .[^>\]▷]*+. (?: [.,;:)、。，）”’»」』] | \ \p{{Ll}} )
+    | (?<={_UNSPACED}) .[^>\]▷]*+. {_UNSPACED}""",
     regex.X,
 )
 # Harmony, decoded without its special tokens: "analysisThe user asks…assistantfinalParis."

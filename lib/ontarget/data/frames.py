@@ -8,13 +8,24 @@ import numpy as np
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import LANGUAGES, REASONING, TEXTS, TRAINING, spare_names
+from ontarget.columns import (
+    FAILED_FINISHES,
+    LANGUAGES,
+    PROMPT,
+    REASONING,
+    TEXTS,
+    TRAINING,
+    UNANSWERED,
+    spare_names,
+    standard_finish,
+)
 from ontarget.data import chats, names
-from ontarget.data.cells import as_list, as_text
+from ontarget.data.cells import as_list, as_text, is_prose
 from ontarget.errors import InputError, check_columns
 from ontarget.values import has_text, is_missing
 
 MAX_ANSWER = 100_000  # characters
+_USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +67,21 @@ def _check_prompt(row: dict[str, Any]) -> None:
         raise InputError(f"{name} holds a broken character (a lone surrogate). Remove it.")
 
 
+def unused_columns(prompts: pd.DataFrame) -> list[str]:
+    """Return the columns that neither a prompt shows nor a metric reads."""
+    if names.is_ours(prompts):
+        return []
+    texts = prompts["prompt"] if "prompt" in prompts else prompts["source_text"]
+    unused = []
+    for name in prompts:
+        is_used = name in _USED_IN_PROMPTS or ("gold" in prompts and names.is_source_of_gold(prompts, name))
+        if name == "question" and any(map(is_prose, prompts[name])):  # as a standard name, it is an identifier
+            is_used = False
+        if not is_used and not all(as_text(cell) in text for cell, text in zip(prompts[name], texts)):
+            unused.append(name)
+    return unused
+
+
 def golds(cell: Any) -> list[str]:
     """Return the right answers in a `gold` cell, which holds one or a list."""
     cell = as_list(cell)
@@ -66,6 +92,14 @@ def golds(cell: Any) -> list[str]:
 
 
 def tidy_answers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return checked answers. Those from elsewhere gain the standard columns that a file of them would have."""
+    check_columns(frame, [], "Reading answers")
+    if "answer" in frame and not names.is_ours(frame):
+        frame = names.with_prompt_parts(frame)
+        if "history" not in frame and any(map(chats.is_conversation, frame.get("messages", ()))):
+            frame = chats.with_history(frame)
+        if "finish" in frame:
+            frame = _with_standard_finish(frame)
     frame = _tidy(frame, ["answer", "language"], "answers")
     for n, answer in enumerate(frame["answer"], 1):
         if len(answer) > MAX_ANSWER:
@@ -74,6 +108,16 @@ def tidy_answers(frame: pd.DataFrame) -> pd.DataFrame:
                 "Check for an unclosed quote, or shorten it."
             )
     return frame
+
+
+def _with_standard_finish(answers: pd.DataFrame) -> pd.DataFrame:
+    """Spell `finish` as we do. A reply that was filtered or broken off is unanswered."""
+    finishes = answers["finish"].astype(object).map(lambda cell: standard_finish(cell) if has_text(cell) else cell)
+    has_failed = finishes.map(lambda cell: as_text(cell).lower() in FAILED_FINISHES)
+    if not has_failed.any():
+        return answers.assign(finish=finishes)
+    reasons = finishes.where(has_failed, answers.get(UNANSWERED))
+    return answers.assign(finish=finishes.mask(has_failed, UNANSWERED), unanswered=reasons)
 
 
 def tidy_training(frame: pd.DataFrame) -> pd.DataFrame:

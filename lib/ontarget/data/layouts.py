@@ -6,16 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ontarget import languages
+from ontarget.columns import FAILED_FINISHES, standard_finish
 from ontarget.data import chats
 from ontarget.data.cells import as_list, parsed
 from ontarget.errors import InputError
 from ontarget.values import has_text, is_missing
 
-_FINISH = {
-    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
-    **dict.fromkeys(("end_turn", "stop_sequence", "eos", "eos_token"), "stop"),
-}
-_FAILED = ("content_filter", "safety", "recitation", "blocklist", "prohibited_content", "spii", "abort", "error")
 _REPLY_KEYS = {"status_code", "body", "choices", "candidates", "gen_args_0"}
 _REPLY_COLUMNS = ["custom_id", "response", "result", "choices", "candidates", "stop_reason", "role", "object"]
 _NESTED = ("translation", "resps", "filtered_resps", "choices", "candidates", "result", "queries")
@@ -124,8 +120,8 @@ def _replies(records: list[Row], column: str) -> list[Row]:
         }
         row |= {key: value for key, value in details.items() if value is not None}
         for text, reason in _choices(n, body) or [(None, body.get("type"))]:
-            finish = reason and _FINISH.get(reason.lower(), reason.lower())
-            if finish == "length" or (finish not in _FAILED and text is not None):
+            finish = reason and standard_finish(reason.lower())
+            if finish == "length" or (finish not in FAILED_FINISHES and text is not None):
                 rows.append(row | {column: text or "", "finish": finish})
             else:
                 rows.append(row | {column: None, "error": row.get("error") or body.get("error") or reason})
@@ -146,7 +142,8 @@ def _choices(n: int, body: Row) -> list[tuple[str | None, str | None]]:
     if body.get("choices"):
         for choice in body["choices"]:
             message = choice.get("message") or {"content": choice["text"]}
-            choices.append((text_in(message), choice.get("finish_reason")))
+            reason = "refusal" if has_text(message.get("refusal")) else choice.get("finish_reason")
+            choices.append((text_in(message), reason))
     elif body.get("candidates"):
         for choice in body["candidates"]:
             parts = (choice.get("content") or {}).get("parts", [])

@@ -10,6 +10,7 @@ import pandas as pd
 from ontarget import languages
 from ontarget.columns import spare_names
 from ontarget.data.cells import as_list, as_text, is_prose, parsed
+from ontarget.data.chats import is_conversation
 from ontarget.errors import InputError, check_choice
 from ontarget.values import several
 
@@ -133,10 +134,38 @@ def standardise_prompts(frame: pd.DataFrame) -> pd.DataFrame:
     frame = _fold_case(frame, set(_PARTS).union(*_PARTS.values()))
     for role in ("system", "context"):
         frame = adopt(frame, role, {})
+    if any(map(is_conversation, frame.filter(ALIASES["messages"]).to_numpy().ravel())):
+        frame = adopt(frame, "messages", {})
     frame = _with_whole_prompt(frame, {})
     if "gold" not in frame:
         frame = _with_gold(frame, "prompts", {})
     return frame
+
+
+def with_prompt_parts(answers: pd.DataFrame) -> pd.DataFrame:
+    """Copy a DataFrame's system prompts, passages and right answers from their usual names to ours."""
+    parts = _fold_case(answers, set(_PARTS).union(ALIASES["system"], ALIASES["context"], _GOLDS))
+    for role in ("system", "context"):
+        parts = adopt(parts, role, {})
+    if "gold" not in parts:
+        parts = _with_gold(parts, "answers", {"answer": "answer"})
+    return answers.assign(**{role: parts[role] for role in _PARTS if role in parts and role not in answers})
+
+
+def is_source_of_gold(prompts: pd.DataFrame, name: str) -> bool:
+    return name in _PARTS["gold"] and not differ(prompts["gold"], _flat_golds(prompts[name]), "gold")
+
+
+def check_wanted_language(frame: Any) -> None:
+    """Refuse a DataFrame whose `language` may be that of the prompt, as it would be in a file."""
+    if not isinstance(frame, pd.DataFrame) or "language" not in frame or is_ours(frame):
+        return
+    for name in frame.filter(_TARGET_LANGUAGES):
+        if differ(frame["language"], frame[name], "language"):
+            raise InputError(
+                f"The columns 'language' and {name!r} name different languages. Put the one that the answers should "
+                f"be in into 'language', and drop {name!r}."
+            )
 
 
 def ask(first: str, second: str, role: str) -> InputError:
@@ -190,6 +219,8 @@ def _with_chosen(frame: pd.DataFrame, columns: Columns, kind: Kind) -> pd.DataFr
     for role, chosen in columns.items():
         if not chosen and role in _PARTS:  # the user says that there is none
             displaced.update(_PARTS[role])
+        elif role == "language":
+            displaced.update(_TARGET_LANGUAGES)
     if kind != "prompts" and "answer" not in renames.values():
         displaced -= {"answer", "answers"}
     frame = frame.rename(columns=spare_names(list(frame), sorted(displaced - set(renames))) | renames)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import APART, PROMPT, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
+from ontarget.columns import APART, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
 from ontarget.data import chats, frames, layouts, names, tables
 from ontarget.data.cells import as_text, is_prose, typed
 from ontarget.data.names import Columns, Origins
@@ -18,12 +18,12 @@ from ontarget.errors import InputError
 from ontarget.values import has_text, is_missing, several
 
 File = str | Path
-_USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
 _SYSTEM_COLUMNS = (  # other names for the column that says which system answered
     *("generator", "system", "system_name", "system_id", "sys", "llm", "engine", "checkpoint", "variant"),
     *("model_name", "modelname", "model_id", "model_path", "checkpoint_name", "run_name"),
 )
 _SYSTEM_NAME = re.compile(r"[!-~]*[A-Za-z0-9)+]( +(\S*\d\S*|\(.*\)|[A-Z]+))*")  # GPT-4, org/model, B v2, System A
+_NAME_OR_ORDER = re.compile(r"[A-Z][a-z]+( [A-Z]{2,})*")  # Claude, but also Translate, or Use JSON
 _PARTS_PROMPTS = (*APART, "method", "language", "script", "context", "turn", "source", "dataset", "category", "split")
 _OF_ONE_ANSWER = (
     *TEXTS,
@@ -86,7 +86,7 @@ def read_prompts(
     if is_list and language:  # in a list, a blank line is no prompt
         frame = frame[frame[request.main].map(has_text)].reset_index(drop=True)
     prompts = frames.tidy_prompts(_typed(request, frame))
-    unused = _unused_columns(prompts, origins)
+    unused = frames.unused_columns(prompts)
     if unused:
         warnings.warn(
             f"{path}: the model and the metrics do not use the columns {', '.join(map(repr, unused))}. If one holds "
@@ -249,21 +249,6 @@ def _filled_in(path: Path, frame: pd.DataFrame, column: str, variety: str) -> li
     return [cell if has_text(cell) else variety for cell in cells]
 
 
-def _unused_columns(prompts: pd.DataFrame, origins: Origins) -> list[str]:
-    """Return the columns that neither a prompt shows nor a metric reads."""
-    if names.is_ours(prompts):
-        return []
-    texts = prompts["prompt"] if "prompt" in prompts else prompts["source_text"]
-    unused = []
-    for name in prompts:
-        is_used = name in _USED_IN_PROMPTS or name == origins.get("gold")
-        if name == "question" and any(map(is_prose, prompts[name])):  # as a standard name, it is an identifier
-            is_used = False
-        if not is_used and not all(as_text(cell) in text for cell, text in zip(prompts[name], texts)):
-            unused.append(name)
-    return unused
-
-
 def _with_unanswered(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
     """Mark the rows without an answer, such as failed requests, so that no metric takes them for empty answers."""
     errors = frame.get("error", pd.Series("", index=frame.index)).map(as_text)
@@ -318,8 +303,9 @@ def _names_systems(path: Path, labels: pd.Series, has_model: bool) -> bool:
     values = set(labels)
     short = sorted(value for value in values if not is_prose(value))
     if len(short) == len(values) and all(map(_SYSTEM_NAME.fullmatch, short)):
-        return True
-    if has_model or len(values) == 1 or "" in values or len(short) <= len(values) / 2:
+        if not all(map(_NAME_OR_ORDER.fullmatch, short)):
+            return True
+    elif has_model or len(values) == 1 or "" in values or len(short) <= len(values) / 2:
         return False
     raise InputError(
         f"{path}: 'system' could hold names of systems or system prompts, such as {short[0]!r}. For names, pass "

@@ -19,6 +19,11 @@ from ontarget.values import digest, has_text, is_missing, plain, without_surroga
 OWN_FILE = re.compile(r"answers-(\d+)-[0-9a-f]{8}\.jsonl")
 
 
+def short_fingerprint(fingerprint: str) -> str:
+    """Return what the columns `weights` and `base_weights` hold. It names no folder."""
+    return digest(fingerprint)[:12]
+
+
 def _texts(row: Mapping[str, Any], *columns: str) -> tuple[str, ...]:
     return tuple(row[column] if has_text(row.get(column)) else "" for column in columns)
 
@@ -95,17 +100,20 @@ class PromptVersions:
     def __init__(self) -> None:
         self._versions: dict[int, dict[tuple, set[Prompt]]] = defaultdict(lambda: defaultdict(set))
 
-    def add(self, version: int, prompt: Prompt) -> None:
-        self._versions[version][prompt.name, prompt.scope].add(prompt)
+    def add(self, version: int, prompt: Prompt, row_id: str) -> None:
+        for name in (prompt.name, row_id):
+            self._versions[version][name, prompt.scope].add(prompt)
 
-    def choose(self, prompts: Iterable[Prompt]) -> int:
-        """Return the version that has the most of these prompts and contradicts none of them, or else a new one."""
-        asked = set(prompts)
+    def choose(self, row_ids: Mapping[Prompt, str]) -> int:
+        """Return the version that has the most of a call's prompts and contradicts none of them, or else a new one."""
         fitting = []
         for version, by_name in self._versions.items():
-            namesakes = {prompt: by_name.get((prompt.name, prompt.scope), set()) for prompt in asked}
-            new_prompts = [prompt for prompt in asked if prompt not in namesakes[prompt]]
-            if all(namesakes[prompt] <= asked for prompt in new_prompts):
+            new_prompts = [prompt for prompt in row_ids if prompt not in by_name.get((prompt.name, prompt.scope), ())]
+            names = {(prompt.name, prompt.scope) for prompt in new_prompts}
+            # A text that is wholly new may be a stored one in other words, if it takes a row that the call drops.
+            reworded_scopes = {scope for name, scope in names if isinstance(name, int) and (name, scope) not in by_name}
+            names |= {(row_id, prompt.scope) for prompt, row_id in row_ids.items() if prompt.scope in reworded_scopes}
+            if all(by_name.get(name, set()) <= row_ids.keys() for name in names):
                 fitting.append((-len(new_prompts), version))
         return max(fitting)[1] if fitting else max(self._versions, default=0) + 1
 
@@ -125,6 +133,7 @@ class Entry(NamedTuple):
     id: str
     question: str
     has_reasoning: bool
+    is_answered: bool
     old: "OldRecord | None"
 
 
@@ -136,6 +145,8 @@ class OldRecord(NamedTuple):
 
 
 class Index:
+    """An entry for each record in a run folder, in the order in which they were written."""
+
     def __init__(self, folder: Path) -> None:
         # Files that we did not name, such as copies, come first: they add what is missing, and replace nothing.
         paths = sorted(folder.glob("answers-*.jsonl"), key=lambda path: (bool(OWN_FILE.fullmatch(path.name)), path))
@@ -151,10 +162,10 @@ class Index:
         for _, of_one_file in groupby(_with_old_repeats(entries), key=lambda entry: entry.path):
             of_one_call = list(of_one_file)
             if of_one_call[0].old:
-                version = self.prompt_versions.choose(entry.prompt for entry in of_one_call)
+                version = self.prompt_versions.choose({entry.prompt: entry.id for entry in of_one_call})
                 of_one_call = [entry._replace(prompt_version=version) for entry in of_one_call]
             for entry in of_one_call:
-                self.prompt_versions.add(entry.prompt_version, entry.prompt)
+                self.prompt_versions.add(entry.prompt_version, entry.prompt, entry.id)
             self.entries += of_one_call
 
     def _entry(self, path: Path, record: dict[str, Any], offset: int) -> Entry:
@@ -179,6 +190,7 @@ class Index:
             id=once(str(row["id"])),
             question=once(str(row.get("question"))),
             has_reasoning="reasoning" in record.get("results", ()),
+            is_answered=row["finish"] != UNANSWERED,
             old=OldRecord(hash(row["answer"]), bool(record.get("placed"))) if is_old else None,
         )
 
@@ -194,7 +206,7 @@ class Index:
                     file.seek(entry.offset)
                     record = self._migrated(json.loads(file.readline()))
                     tokens = record["row"]["token_ids"]
-                    if tokens:  # ids that recur are held once, in a copy that has no spare room
+                    if tokens:  # to save memory, equal ids are held once, and [:] trims the list's spare capacity
                         record["row"]["token_ids"] = list(map(token_ids.setdefault, tokens, tokens))[:]
                     yield record
 
@@ -206,7 +218,7 @@ class Index:
         """
         names = self._latest_names()
         variants: dict[tuple, list[Entry]] = defaultdict(list)
-        for entry in _without_old_twins(self.entries):
+        for entry in _without_old_twins(_without_repaired(self.entries)):
             entry = entry._replace(model=names[entry.weights, Path(entry.model).name])
             alike = variants[entry.model, entry.system, entry.edition, entry.prompt_version, entry.prompt]
             for place, earlier in enumerate(alike):
@@ -258,12 +270,19 @@ class Index:
         return numbers
 
 
+def _without_repaired(entries: list[Entry]) -> list[Entry]:
+    """Drop the unanswered rows that were asked again. The later reply may have named other `weights`."""
+
+    def request(entry: Entry) -> tuple:
+        method = entry.system[0]
+        return entry.key, method, entry.prompt_version
+
+    failed_keys = {entry.key for entry in entries if not entry.is_answered}
+    latest = {request(entry): entry for entry in entries if entry.key in failed_keys}
+    return [entry for entry in entries if entry.is_answered or latest[request(entry)] is entry]
+
+
 # The migration from format 1. It changes no file.
-
-
-def short_fingerprint(fingerprint: str) -> str:
-    """Return what the columns `weights` and `base_weights` hold. It names no folder."""
-    return digest(fingerprint)[:12]
 
 
 def _old_provenance(folder: Path) -> dict[str, dict[str, Any]]:
@@ -294,8 +313,8 @@ def _from_format_1(record: dict[str, Any], provenance: dict[str, dict[str, Any]]
 def _with_old_repeats(entries: list[Entry]) -> Iterator[Entry]:
     """Number the repeats of a prompt in format 1, which knows them only by their row numbers.
 
-    Without `placed`, a prompt was stored again when its row moved. Where rows have moved, only the row numbers within
-    one file can then be repeats.
+    A record with the flag `placed` kept its first row number. Any other was stored again when its row moved, so
+    two row numbers of one prompt are sure to be repeats only if they are in the same file.
     """
     numbered = [entry for entry in entries if entry.old and entry.prompt.is_numbered]
     holders = {(entry.id, entry.prompt.scope, entry.prompt.as_asked) for entry in numbered}

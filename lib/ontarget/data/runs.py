@@ -63,7 +63,8 @@ class RunFolder:
         def lock_and_load() -> tuple[int, dict[int, Result]]:
             stack.enter_context(claimed(self.path / _CARD, "run", FORMAT))
             index = Index(self.path)
-            self.prompt_version = index.prompt_versions.choose(self.prompts)
+            row_ids = {prompt: str(row["id"]) for prompt, row in zip(self.prompts, self.call.prompts)}
+            self.prompt_version = index.prompt_versions.choose(row_ids)
             return self.prompt_version, self._load(index)
 
         stack.callback(self._close)

@@ -43,7 +43,7 @@ def applied(
     check_loaded(model, "ot.applied")
     method = one_method(method)
     jobs = plan(model, as_prompts(prompts, language, [method]), [method], 1, Phrases(phrases))
-    if method.search(jobs[0], _ONE_STEP):
+    if method.start_search(jobs[0], _ONE_STEP):
         raise InputError(f"{method.family} goes back or keeps beams of its own, which generate cannot. Use ot.reply.")
     main_streams = [job.streams[MAIN] for job in jobs]
     if any(stream.base or stream.once for stream in main_streams):

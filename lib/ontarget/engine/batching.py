@@ -38,7 +38,7 @@ def by_prompt(jobs: Iterable[Job]) -> list[list[Job]]:
 
 def start_search(job: Job, options: Options) -> Search:
     """Return the search of the job's method, or else the plain one."""
-    return job.method.search(job, options) or Search(job, options)
+    return job.method.start_search(job, options) or Search(job, options)
 
 
 def decode(

@@ -10,7 +10,7 @@ from ontarget import launcher
 from ontarget.engine.jobs import Options, as_methods, plan
 from ontarget.errors import InputError, check_number
 from ontarget.generation import local
-from ontarget.generation.intake import Prompts, as_prompts
+from ontarget.generation.intake import Prompts, as_prompts, warn_of_unread_texts
 from ontarget.methods.base import Method
 from ontarget.models import processes
 from ontarget.models.loading import Model
@@ -50,6 +50,7 @@ def generate(
         check_number("batch_size ('auto' or a number of prompts)", batch_size, 1, whole=True)
     methods = as_methods(methods)
     prompts = as_prompts(prompts, language, methods)
+    warn_of_unread_texts(prompts, methods)
     work = partial(answer_prompts, batch_size=batch_size, run_dir=run_dir, phrases=phrases, progress=progress)
     if isinstance(model, Served):
         if num_processes != 1:

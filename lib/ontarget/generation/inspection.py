@@ -85,7 +85,7 @@ def explain(
     job = jobs[0]
 
     # A search of the method's own may go back. So it runs first, and then its answer is read again, token by token.
-    method_search = job.method.search(job, options)
+    method_search = job.method.start_search(job, options)
     answer = None
     if method_search:
         batching.finish(method_search)

@@ -1,5 +1,6 @@
 """The one door for prompts: any form that a caller may give, tidied once into a frame."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -7,9 +8,10 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.data import names
-from ontarget.data.frames import tidy_prompts
+from ontarget.data.cells import as_text, is_prose
+from ontarget.data.frames import tidy_prompts, unused_columns
 from ontarget.errors import InputError
-from ontarget.guard.wrapper import Wrapper
+from ontarget.guard.wrapper import Wrapper, is_built_in
 from ontarget.methods.base import Method, Vanilla
 from ontarget.papers.antilm import PMI, AntiLM
 from ontarget.papers.ped import PED
@@ -29,6 +31,7 @@ def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) ->
     if isinstance(prompts, str | Mapping | pd.Series | list | tuple):
         prompts = _as_frame(prompts)
         language = language or languages.AUTO
+    names.check_wanted_language(prompts)
     if isinstance(prompts, pd.DataFrame) and "language" not in prompts:
         prompts = names.adopt(prompts, "language", {})  # from `lang` or the like, which `language=` must not overrule
     if not isinstance(prompts, pd.DataFrame) or not (language or "language" in prompts):
@@ -51,6 +54,23 @@ def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) ->
         text = untold["prompt"].iloc[0]
         raise InputError(f"Cannot tell the language of {text[:40]!r}. Name it, as in language='fr'.")
     return tidy
+
+
+def warn_of_unread_texts(prompts: pd.DataFrame, methods: Sequence[Method]) -> None:
+    """Name the columns of sentences, such as passages under an unusual name, that no prompt shows."""
+    if not all(map(is_built_in, methods)):
+        return  # a user's method may read any column
+    templates = " ".join(method.style_for(None) for method in methods)
+    unread = []
+    for name in unused_columns(prompts):
+        if f"{{{name}}}" not in templates and any(is_prose(as_text(cell)) for cell in prompts[name]):
+            unread.append(name)
+    if unread:
+        warnings.warn(
+            f"No prompt shows the texts in the columns {', '.join(map(repr, unread))}. If the model should read one, "
+            "rename it 'context' (a passage) or 'system', or add it to 'prompt'.",
+            stacklevel=3,
+        )
 
 
 def _as_frame(prompts: Any) -> pd.DataFrame:

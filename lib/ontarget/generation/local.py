@@ -15,8 +15,7 @@ from ontarget.engine import batching
 from ontarget.engine.jobs import Job, Options
 from ontarget.errors import InputError
 from ontarget.generation.call import Call, warn_of_endless_reasoning
-from ontarget.guard.wrapper import Wrapper
-from ontarget.methods.base import Method
+from ontarget.guard.wrapper import Wrapper, is_built_in
 from ontarget.models import processes
 from ontarget.models.loading import Model
 from ontarget.resuming import Steps
@@ -60,6 +59,8 @@ class LocalCall(Call):
         if model.base and any(map(_reads_base, jobs)):
             readers.append(model.base)
         fingerprints = self.team.from_first(lambda: [reader.weights.fingerprint for reader in readers])
+        if "+edited:" in fingerprints[0]:  # it may have been cast
+            self.dtype = str(model.network.dtype)
         self._short_fingerprints = list(map(short_fingerprint, fingerprints))
         self._readers = []
         for reader, fingerprint in zip(readers, fingerprints):
@@ -93,7 +94,7 @@ class LocalCall(Call):
         for name, stream in job.streams.items():
             shifts = [[shift.layer, shift.key] for shift in stream.shifts]
             streams[name] = [stream.tokens, stream.base, stream.once, shifts]
-        if _is_built_in(job.method):
+        if is_built_in(job.method):
             row: list | dict = [row_id, languages.wanted(job.row.fields).removesuffix("-Hans")]  # none parts zh-Hans
         else:  # a user's method may read any column
             numbers = {column: row_id for column in IDENTIFIERS if job.row[column] == job.row["id"]}
@@ -101,7 +102,7 @@ class LocalCall(Call):
         parts = [readers, streams, self.identities[job.setting], self.options.identity, job.stop.texts, row]
         if isinstance(job.method, Wrapper):
             parts += [job.method.description(self.options), job.method.inputs(job.row)]
-        is_in_streams = _is_built_in(job.method) and not isinstance(job.method, Wrapper)  # as Steer's sentences are
+        is_in_streams = is_built_in(job.method) and not isinstance(job.method, Wrapper)  # as Steer's sentences are
         if self._method_editions[job.setting] and not is_in_streams:
             parts.append(self._method_editions[job.setting])
         return digest(parts)
@@ -119,11 +120,6 @@ class LocalCall(Call):
 
 def _reads_base(job: Job) -> bool:
     return any(stream.base for stream in job.streams.values())
-
-
-def _is_built_in(method: Method) -> bool:
-    parts = [method, *method.over.parts] if isinstance(method, Wrapper) else method.parts
-    return all(type(part).__module__.startswith("ontarget.") for part in parts)
 
 
 def check_reasoning_format(model: Model, token_ids: list[int]) -> None:

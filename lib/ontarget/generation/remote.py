@@ -125,11 +125,11 @@ class ServerCall(Call):
         self.workers = workers
         self.spare_file = None if run_dir is None else Path(run_dir).expanduser() / "spare.json"
         # A hash, since an address may hold a password. Some servers answer to any model's name.
-        card = [server.model_card] if server.model_card else []
+        card = [server.card.details] if server.card.details else []
         self.source = digest([server.client.address, model.name, model.extra_body, *card])
         self.provenance = {"model": model.name, "weights": f"endpoint:{self.source}", "dtype": None, **asdict(options)}
         self.provenance["server"] = server.kind
-        self._columns = {"weights": server.weights()}
+        self._columns = {"weights": server.card.weights()}
         if model.extra_body:  # its values may be secret
             self._columns["extra_body"] = f"{', '.join(model.extra_body)} ({digest(model.extra_body)[:6]})"
         self._replies: dict[str, Result] = {}  # of this call, by their request's key
@@ -164,7 +164,7 @@ class ServerCall(Call):
 
     @cached_property
     def _present_weights(self) -> str:
-        return self.server.weights(self._try_server().model)
+        return self.server.card.weights(self._try_server().model)
 
     def _try_server(self) -> Reply:
         """Send an easy request with this call's settings."""
@@ -281,7 +281,7 @@ class ServerCall(Call):
         if reasoning:
             result = {"reasoning": reasoning, "reasoning_tokens": reply.reasoning_tokens or None} | result
         if reply.model:
-            result["weights"] = self.server.weights(reply.model)
+            result["weights"] = self.server.card.weights(reply.model)
         return result
 
 

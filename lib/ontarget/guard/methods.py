@@ -39,7 +39,7 @@ class Guard(Wrapper):
         if options.num_beams > 1:
             raise InputError("Guard follows one answer, and no beams. Set num_beams=1, or use ot.LiBS or ot.Retry.")
 
-    def search(self, job: Job, options: Options) -> Search:
+    def start_search(self, job: Job, options: Options) -> Search:
         return GuardedSearch(job, options, self.checker(job), self.candidates, self.lookahead, self.max_rewinds)
 
 
@@ -66,7 +66,7 @@ class Retry(Wrapper):
     def retries(self, task: Task, options: Options) -> Retries:
         return Retries(self.checker(task), options, self.tries, self.retry_temperature)
 
-    def search(self, job: Job, options: Options) -> Search:
+    def start_search(self, job: Job, options: Options) -> Search:
         return RetrySearch(job, options, self.retries(job, options))
 
 
@@ -93,7 +93,7 @@ class LiBS(Wrapper):
         if options.temperature:
             raise InputError("LiBS is a beam search, and does not sample. Set temperature=0, or use ot.Guard.")
 
-    def search(self, job: Job, options: Options) -> Search:
+    def start_search(self, job: Job, options: Options) -> Search:
         probability = partial(offences.probability, self.found_detector, job.row)
         with_beams = replace(options, num_beams=self.beams)
         return LanguageBeamSearch(job, with_beams, self.checker(job), probability, self.weight)

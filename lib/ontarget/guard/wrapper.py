@@ -23,7 +23,7 @@ from ontarget.verdicts.rules import RULES
 
 @dataclass(frozen=True)
 class Wrapper(Method):
-    """Keeps the scores of the method `over`, and has its own `search`, which selects by a `detector`.
+    """Keeps the scores of the method `over`, and has its own search, which selects by a `detector`.
 
     The detector is any that `ot.score` takes.
     """
@@ -170,3 +170,9 @@ def detector_edition(choice: Choice) -> str:
 def _file_hash(path: Path, _modified: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_built_in(method: Method) -> bool:
+    """Return whether no part of a method is a user's own."""
+    parts = [method, *method.over.parts] if isinstance(method, Wrapper) else method.parts
+    return all(type(part).__module__.startswith("ontarget.") for part in parts)

@@ -9,19 +9,19 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from ontarget.columns import SYMBOLS
 from ontarget.errors import InputError, check_choice
 from ontarget.methods.fingerprint import CodeHash, attributes_of, fingerprint, joint_edition
 from ontarget.methods.protocol import MAIN, Row, Step, Stream
 from ontarget.prompts import STYLE_TITLES, check_style
-
-_SYMBOLS = {"alpha": "α", "gamma": "γ"}
 
 
 @dataclass(frozen=True)
 class Method:
     """A decoding method. Subclass it as a frozen dataclass whose fields are its settings, and write `term`.
 
-    A run folder reuses a method's answers only if its own class sets `version`, and its code has not changed.
+    A run folder reuses a method's answers only if its own class sets `version`, and its code has not changed. The
+    code of a method inside ontarget is not compared, so raise its `version` whenever its answers may change.
     """
 
     style: str | None = field(default=None, kw_only=True)
@@ -53,7 +53,7 @@ class Method:
         """
         return None
 
-    def search(self, job: Any, options: Any) -> Any:
+    def start_search(self, job: Any, options: Any) -> Any:
         """Return the engine's `Search` for this `Job` and these `Options`, or None for the plain search."""
         return None
 
@@ -63,7 +63,7 @@ class Method:
         super().__init_subclass__(**options)
         if "display_name" not in vars(cls):
             cls.display_name = cls.__name__
-        # A class that changes the term inherits neither the promise not to read `step.t`, nor the bound on the term.
+        # A subclass with its own `term` gets `reads_t = True` and no `reach`, unless it sets them itself.
         if cls._overrides_since("reads_t", "term") or cls._overrides_since("reads_t", "reach"):
             cls.reads_t = True
         if cls._overrides_since("reach", "term"):
@@ -81,6 +81,9 @@ class Method:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        for setting in fields(self):
+            if setting.name in ("title", "citations", "edition"):
+                raise InputError(f"Every method has a {setting.name!r}, so no setting can have that name. Rename it.")
         check_style(self.style)
         self.check()
 
@@ -100,7 +103,7 @@ class Method:
         if not isinstance(other, Method):
             return NotImplemented
         total = Sum((*self.parts, *other.parts), style=self.style or other.style)
-        # Refuse unequal styles at once. A part without a style has "basic" for every translation.
+        # `style_for` is called only to refuse unequal styles at once. "basic" is the default for a translation.
         if total.style == "basic":
             total.style_for("basic")
         elif total.style:
@@ -156,15 +159,17 @@ class Method:
         return f"{family}({', '.join(details)})"
 
     def _bare_title(self) -> str:
+        """Return the title without the style."""
         return self._titled()
 
     def _titled(self, *first_details: str) -> str:
+        """Return `display_name` with these details and the settings, as in "PMI (source, α = 0.1)"."""
         details = list(first_details)
         for name, value in self._shown_settings().items():
             if value == "inf":
                 value = "∞"
-            if name in _SYMBOLS:
-                details.append(f"{_SYMBOLS[name]} = {value}")
+            if name in SYMBOLS:
+                details.append(f"{SYMBOLS[name]} = {value}")
             else:
                 details.append(f"{name.replace('_', ' ')} {value}")
         if not details:

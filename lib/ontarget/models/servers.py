@@ -1,13 +1,12 @@
 """`ot.endpoint`: a model behind a server, and how each kind of server is made to decode as it was asked to."""
 
 import json
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from ontarget.client import OPENAI, TIMEOUT, Client, Reply, RequestError, parse_completion
+from ontarget.client import TIMEOUT, Client, Reply, RequestError, parse_completion
 from ontarget.errors import InputError, check_number
-from ontarget.values import digest
+from ontarget.model_card import ModelCard
 
 # Servers have sampling settings of their own, or take them from the checkpoint. These switch them off.
 _NO_PENALTY = {"presence_penalty": 0.0, "frequency_penalty": 0.0, "top_p": 1.0, "min_p": 0.0}
@@ -93,50 +92,14 @@ class Server:
         self.client = client
         self.extra_body = served.extra_body
         self._limit_name = "max_tokens"
-        self._root = client.address.rstrip("/").removesuffix("/v1")
-        entry = self._listed_model()
-        self.kind = self._kind(entry)
-        self.model_card = self._model_card(entry)
+        self.card = ModelCard(client)
+        self.kind = self.card.kind
         if self.kind == "ollama":
             for name in self.extra_body.keys() - _OLLAMA_FIELDS:
                 raise InputError(
                     f"Ollama would ignore {name!r} in extra_body. It takes {', '.join(_OLLAMA_FIELDS)}, as in "
                     "{'options': {'num_ctx': 8192}, 'think': False}."
                 )
-
-    def _listed_model(self) -> dict[str, Any]:
-        """Return the model's entry in the server's list. A server with one model may answer to any name."""
-        listed = self.client.get("models").get("data")
-        entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
-        for entry in entries:
-            if entry.get("id") in (self.client.model, f"{self.client.model}:latest"):
-                return entry
-        return entries[0] if len(entries) == 1 else {}
-
-    def _kind(self, entry: dict[str, Any]) -> str:
-        if self.client.address.startswith(OPENAI):
-            return "openai"
-        if entry.get("owned_by") in _NEUTRAL:
-            return entry["owned_by"]
-        if entry.get("owned_by") == "library" or "version" in self.client.get(f"{self._root}/api/version"):
-            return "ollama"
-        return "other"
-
-    def _model_card(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """Return what the server says of its weights, without what changes from one request to the next."""
-        card = {name: entry[name] for name in ("id", "root", "parent", "meta", "digest", "revision") if entry.get(name)}
-        created = entry.get("created")
-        is_clock = isinstance(created, int) and abs(created - time.time()) < 10
-        if created and (self.kind == "ollama" or (self.kind not in _NEUTRAL and not is_clock)):
-            card["created"] = created
-        if self.kind == "llamacpp":  # an alias hides the file's name from the list
-            properties = self.client.get(f"{self._root}/props")
-            card |= {name: properties.get(name) for name in ("model_path", "chat_template")}
-        return card
-
-    def weights(self, reply_model: str = "") -> str:
-        """Return a hash of all that the server has said of its weights. A reply may name them better than the list."""
-        return digest([self.client.address, self.client.model, self.model_card, reply_model])[:12]
 
     def answer(self, request: Request) -> Reply:
         """Send a request. What the user asked for is sent or fails; what we add is left out if a server refuses it."""
@@ -170,9 +133,9 @@ class Server:
         # Unless told not to, it cuts a prompt that is too long, without a word.
         body = {"stream": False, "truncate": False, "shift": False, **self.extra_body, "options": options}
         if request.messages:
-            return self.client.post(f"{self._root}/api/chat", body | {"messages": request.messages}, _parse_ollama)
+            return self.client.post(f"{self.card.root}/api/chat", body | {"messages": request.messages}, _parse_ollama)
         body |= {"prompt": request.text, "raw": True}
-        return self.client.post(f"{self._root}/api/generate", body, _parse_ollama)
+        return self.client.post(f"{self.card.root}/api/generate", body, _parse_ollama)
 
 
 def _parse_ollama(reply: dict[str, Any]) -> Reply:

@@ -123,14 +123,17 @@ def check_cell(notebook: Path, namespace: Mapping[str, Any]) -> dict[str, Parame
     for name, parameter in parameters.items():
         if name not in names:  # its value from an earlier run would live on
             raise InputError(f"The parameters cell lacks {name}. Put its line back: {parameter.line}")
+    typed = declared(versions[-1], namespace) | parameters
     for source in cells_run:
         if source.startswith(INJECTED):
             for name in assigned_names(source):
                 if name not in names and not name.startswith("PAPERMILL_"):
                     raise InputError(f"{name!r} is not a parameter of {notebook.stem}. These are: {', '.join(names)}.")
+                if name in names and name not in typed:  # a number from the command line would stay text
+                    raise InputError(f"To set {name} from outside, give it a type in its cell, as in {name}: int = 3.")
 
     undeclared = dict.fromkeys(names, Parameter(Any, "", may_be_empty=True))
-    return undeclared | declared(versions[-1], namespace) | parameters
+    return undeclared | typed
 
 
 def values_of(parameters: Mapping[str, Parameter], namespace: Mapping[str, Any]) -> dict[str, Any]:

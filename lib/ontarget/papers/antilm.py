@@ -43,7 +43,7 @@ class AntiLM(Method):
     context: str = "x"
 
     version = "1"
-    reads_t = False
+    reads_t = False  # one call of `term` serves answers of all lengths
     display_name = "Anti-LM"
     citations = ("sia2023antilm",)
 
@@ -94,7 +94,7 @@ class PMI(Method):
     context: str = "x"
 
     version = "1"
-    reads_t = False
+    reads_t = False  # one call of `term` serves answers of all lengths
     citations = ("sia2023antilm",)
 
     def streams(self, row: Row) -> dict[str, Stream]:

@@ -44,7 +44,7 @@ class PED(Method):
     let_stop: bool = True
 
     version = "1"
-    reads_t = False
+    reads_t = False  # one call of `term` serves answers of all lengths
     citations = ("zhang2024respond",)
 
     def streams(self, row: Row) -> dict[str, Stream]:

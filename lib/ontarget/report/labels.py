@@ -9,17 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from ontarget.columns import FIGURES, NOTES, SEPARATOR, SPARE_KIND
+from ontarget.columns import FIGURES, NOTES, SEPARATOR, SPARE_KIND, SYMBOLS
 from ontarget.errors import InputError, check_choice
 from ontarget.prompts import STYLE_TITLES
 from ontarget.scoring.metrics import METRICS
 from ontarget.scoring.summary import is_selected
 from ontarget.values import has_text, several
 
-SYMBOLS = {"alpha": "α", "gamma": "γ"}
 _FORMATS = {  # for the columns whose bare value would tell a reader nothing
-    "alpha": "α = {}",
-    "gamma": "γ = {}",
+    **{name: f"{symbol} = {{}}" for name, symbol in SYMBOLS.items()},
     "num_beams": "{} beams",
     "max_new_tokens": "up to {} tokens",
     "temperature": "temperature {}",

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ontarget.columns import AVERAGE, OVERALL
+from ontarget.columns import AVERAGE, OVERALL, SYMBOLS
 from ontarget.errors import InputError, check_columns
 from ontarget.report import labels
 from ontarget.report.canvas import (
@@ -78,7 +78,7 @@ def sweep(summary: pd.DataFrame, x: str, *, metrics: Metrics | None = None, widt
                     (handles[name],) = axis.plot(points[x], points["value"], **looks[name])
                     axis.fill_between(points[x], points["low"], points["high"], color=colour, alpha=0.13, lw=0)
             title_panel(axis, panel)
-            axis.set_xlabel(labels.SYMBOLS.get(x, x))
+            axis.set_xlabel(SYMBOLS.get(x, x))
             _set_scale(axis, data[x].dropna())
             _label_metric(axis.yaxis, metric)
         legend(figure, {name: handles[name] for name in looks if name in handles}, "Bands: 95% intervals")
@@ -89,7 +89,7 @@ def _curve_labels(data: pd.DataFrame, x: str, keys: list[str]) -> pd.Series:
     """Return the curve or level that each row belongs to."""
     curves = labels.row_labels(data, keys)
     if not keys:
-        setting = labels.SYMBOLS.get(x, x)
+        setting = SYMBOLS.get(x, x)
         curves = data[x].isna().map({True: f"Without {setting}", False: f"With {setting}"})
         curves = curves.mask(labels.selecting(data), curves + " †")
 

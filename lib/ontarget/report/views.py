@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import SYSTEM, UNANSWERED
+from ontarget.columns import SYMBOLS, SYSTEM, UNANSWERED
 from ontarget.data.cells import as_list
 from ontarget.data.frames import golds
 from ontarget.errors import check_columns, check_number
@@ -225,7 +225,7 @@ class Browser:
             positions.append((name, [self.view(value, page + 1).body for page in range(pages)]))
         first_name, first_pages = positions[0]
 
-        setting = escape(labels.SYMBOLS.get(self.setting, self.setting))
+        setting = escape(SYMBOLS.get(self.setting, self.setting))
         controls = (
             f'<label>{setting} <input type="range" min="0" max="{len(positions) - 1}" value="0" autocomplete="off"> '
             f"<output>{escape(first_name)}</output></label> "

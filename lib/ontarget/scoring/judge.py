@@ -11,13 +11,14 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from ontarget.client import TIMEOUT, Client, RequestError, in_parallel
+from ontarget.client import TIMEOUT, Client, Reply, RequestError, in_parallel
 from ontarget.columns import is_answered, spare_names
 from ontarget.data import downloads
 from ontarget.data.chats import passage
 from ontarget.data.frames import tidy_answers
 from ontarget.errors import InputError, check_columns, check_number
 from ontarget.launcher import Team
+from ontarget.model_card import ModelCard
 from ontarget.reasoning import split_reasoning
 from ontarget.resuming import KeyedJournals, Steps, resume
 from ontarget.storage import writing_to
@@ -56,15 +57,15 @@ def judge(
 
     The judge sees the request with its system prompt, earlier turns and passage. One trial request comes first, and a
     judge that fails it is an error. After that, an answer whose request fails or whose reply is unreadable has a
-    missing grade. A request waits `timeout` seconds, and is sent `retries` more times. Grades are cached by address,
-    model and text, and processes that make the same call pay for them once. `OPENAI_API_KEY` goes only to OpenAI or
-    `OPENAI_BASE_URL`; another `base_url` gets `ONTARGET_ENDPOINT_KEY`.
+    missing grade. A request waits `timeout` seconds, and is sent `retries` more times. Grades are cached while the
+    server says the same of its model, and processes that make the same call pay for them once. `OPENAI_API_KEY` goes
+    only to OpenAI or `OPENAI_BASE_URL`; another `base_url` gets `ONTARGET_ENDPOINT_KEY`.
     """
     check_columns(scored, ["verdict", "source_text" if "source_text" in scored else "prompt"], "judge (after ot.score)")
     check_number("workers", workers, 1, whole=True)
     frame = tidy_answers(scored)
-    if "judge_model" not in frame:
-        frame = frame.rename(columns=spare_names(frame.columns, ["judge"]))
+    if "judge_model" not in frame or not set(filter(has_text, frame["judge_model"])) <= {model}:
+        frame = frame.rename(columns=spare_names(frame.columns, ["judge", "judge_model"]))
     rows = frame[is_answered(frame).to_numpy()].to_dict("records")
     cases = [None if scores_zero(row) else _case(row) for row in rows]
     distinct_cases = list(dict.fromkeys(filter(None, cases)))
@@ -149,17 +150,18 @@ class _Cache(KeyedJournals):
 
 def _replies(client: Client, cases: list[str], cache: Path, workers: int) -> list[Any]:
     """Return, for each case, the judge's reply with its grade, or the `RequestError` that says why there is none."""
+    if not cases:
+        return []
+    edition = _try_out(client)
 
     def compute(groups: list[list[int]]) -> Steps:
-        if groups:
-            _try_out(client)
         outcomes = in_parallel(
-            lambda place: _ask(client, cases[place]), groups, workers, lambda: _try_out(client, needs_grade=False)
+            lambda place: _ask(client, cases[place]).text, groups, workers, lambda: _try_out(client, needs_grade=False)
         )
         for outcome in outcomes:
             yield outcome, 0.0
 
-    keys = [digest([client.address, client.model, RUBRIC, case]) for case in cases]
+    keys = [digest([client.address, client.model, RUBRIC, case, *edition]) for case in cases]
     store = _Cache(cache, digest([client.address, client.model])[:12], "reply", keys)
     # Under a launcher every process makes this call. One at a time goes in, and the others find the grades cached.
     # Two hex digits keep the lock files few, and other calls seldom wait.
@@ -173,15 +175,18 @@ def _replies(client: Client, cases: list[str], cache: Path, workers: int) -> lis
         same_call.release()
 
 
-def _try_out(client: Client, *, needs_grade: bool = True) -> None:
+def _try_out(client: Client, *, needs_grade: bool = True) -> list[Any]:
+    """Have an easy case graded, and return all that the server says of its model."""
     try:
-        _ask(client, _TRIAL)
+        reply = _ask(client, _TRIAL)
+        return [description for description in (ModelCard(client).details, reply.model) if description]
     except _NoGrade as error:
         if needs_grade:
             raise InputError(
                 f"The judge {client.model} gave no grade in a trial request. {error}. Choose a model that follows the "
                 "instruction to reply with one digit, and let its server allow it enough tokens to think."
             ) from None
+        return []
     except RequestError as error:
         raise InputError(
             f"The judge {client.model} failed a trial request. {error}. Check the model's name, "
@@ -190,7 +195,7 @@ def _try_out(client: Client, *, needs_grade: bool = True) -> None:
         ) from None
 
 
-def _ask(client: Client, case: str) -> str:
+def _ask(client: Client, case: str) -> Reply:
     """Return a reply that holds a grade. Reasoning models refuse a temperature, and spend a token limit on thinking."""
     messages = [{"role": "user", "content": f"{RUBRIC}\n\n{case}"}]
     reply = client.post_offering("chat/completions", {"messages": messages}, {"temperature": 0.0})
@@ -201,4 +206,4 @@ def _ask(client: Client, case: str) -> str:
         raise _NoGrade("The server's token limit ended the reply before any grade")
     if not has_grade:
         raise _NoGrade(f"The reply was {client.quote(text)!r}" if text else "The reply was empty, or only reasoning")
-    return whole
+    return reply

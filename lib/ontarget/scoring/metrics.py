@@ -2,7 +2,7 @@
 
 To add a metric, add a line to `METRICS`. Most are the mean of one value for each answer:
 
-    "question_mark": mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?")),
+    "asks_back": mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?")),
 """
 
 import warnings
@@ -316,6 +316,8 @@ def _grades(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
     grades = rows["judge"].astype(float).to_numpy()
     is_missing = np.isnan(grades)
     if "judge_model" in rows:  # a frame may also hold rows that no judge saw
+        if len(set(filter(has_text, rows["judge_model"]))) > 1:
+            raise InputError("The grades are those of several judges. Add 'judge_model' to by=, or keep one judge's.")
         is_missing &= rows["judge_model"].map(has_text).to_numpy(bool)
     weights = np.ones(len(rows))
     note = ""

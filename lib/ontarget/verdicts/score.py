@@ -9,6 +9,7 @@ import pandas as pd
 from ontarget import languages
 from ontarget.columns import ADDED, SPARE_KIND, is_answered, spare_names
 from ontarget.data.frames import model_reasoning, tidy_answers
+from ontarget.data.names import check_wanted_language
 from ontarget.errors import check_columns
 from ontarget.values import has_text
 from ontarget.verdicts import requests, rules
@@ -30,6 +31,8 @@ def score(answers: pd.DataFrame, *, detector: Choice = "auto", language: str | N
         check_columns(answers, [], "score")
         answers = answers.rename(columns=spare_names(answers.columns, ["language", "script"]))
         answers = answers.assign(language=language)
+    else:
+        check_wanted_language(answers)
     frame = tidy_answers(answers)
     loaded_detector = get_detector(detector, languages.of_rows(frame))
     frame = requests.with_languages(frame, loaded_detector)
