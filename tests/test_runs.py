@@ -194,7 +194,7 @@ def test_a_much_used_folder_of_format_1_opens_whole_and_is_reused_where_that_is_
     def distinct_answers():
         """The second call put "Trois ?" in the place of "Un ?", so some answers are in two versions."""
         rows = ot.read_run(folder)
-        return rows.drop_duplicates(["id", "prompt", "method", "temperature", "max_new_tokens"])
+        return rows.drop_duplicates(["id", "prompt", "method", "temperature", "max_new_tokens", "answer"])
 
     stored = distinct_answers()
     greedy = stored[stored["temperature"].isna() & (stored["max_new_tokens"] == 8)]
