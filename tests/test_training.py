@@ -138,7 +138,8 @@ QUICK = ("llama4_text", "qwen2_moe")
 )
 def test_every_architecture_trains_a_step_and_loads_again(kind, tmp_path, monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)  # half of the time of so short a run
-    base = ot.load(architectures.build(tmp_path / "base", kind))
+    room = {"original_max_position_embeddings": 256} if kind == "phi3-longrope" else {}  # longer rows are refused
+    base = ot.load(architectures.build(tmp_path / "base", kind, **room))
     recipe = replace(RECIPE, max_steps=1, batch_size=1, dropout=0.05, gradient_checkpointing=True)
     ot.train(base, ROWS[:1], tmp_path / "lora", recipe=recipe)
     saved = load_file(tmp_path / "lora" / "adapter_model.safetensors")
