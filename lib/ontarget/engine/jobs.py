@@ -1,7 +1,7 @@
 """Planning: one checked `Job` for each prompt and method, before any weights are read."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +44,7 @@ class Options:
     @property
     def identity(self) -> dict[str, float]:
         """The values that a stored answer must match to be reused. The seed counts only for sampling."""
-        values = {name: float(value) for name, value in asdict(self).items()}
+        values = {name: float(value) for name, value in vars(self).items()}
         if not self.temperature:
             del values["seed"]
         return values

@@ -61,10 +61,13 @@ class Model:
         ids = {*self.weights.eos_ids, self.tokenizer.eos_token_id, self.codec.end_of_turn()}
         return frozenset(token for token in ids if token is not None)
 
+    @cached_property
+    def _length_limits(self) -> tuple[int | None, int | None]:
+        return self.weights.context_length, exact_length(self.weights.config.get_text_config())
+
     def check_length(self, row_id: Any, tokens: int, more: int = 0) -> None:
         """Refuse a row that the model cannot read, or cannot read exactly in a batch, once `more` tokens are added."""
-        longest = self.weights.context_length
-        longest_exact = exact_length(self.weights.config.get_text_config())
+        longest, longest_exact = self._length_limits
         if longest_exact and tokens + more > longest_exact:
             reason = f"past {longest_exact} the answers of {self.name} would depend on which rows run together"
         elif longest and tokens + more > longest:
