@@ -7,6 +7,8 @@ import pandas as pd
 # Prompts, and the answers that carry them along.
 IDENTIFIERS = ("id", "question")
 LANGUAGES = ("language", "source_language")
+LANGUAGE_SOURCE = "language_source"  # what told the wanted language: one of these, or nothing where it is `und`
+SOURCES = ("given", "request", "standing", "question", "earlier")
 PROMPT_TEXTS = ("prompt", "source_text", "reference")
 PROMPT = (*IDENTIFIERS, *LANGUAGES, *PROMPT_TEXTS)
 TEXTS = (*PROMPT_TEXTS, "answer")
@@ -67,7 +69,7 @@ NUMBERS = (
     *("reasoning_tokens", "rewinds", "decoded_tokens", "compute", "first_offence", "foreign_share", "rules_version"),
 )
 LISTS = ("token_ids", "spans", "span_languages", "history")
-LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, "detected", "reasoning_language")
+LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, LANGUAGE_SOURCE, "detected", "reasoning_language")
 
 # Rows that differ in these are never pooled unasked.
 CONDITIONS = ("model", "task", "set", "num_beams", "temperature", "top_p", "max_new_tokens", "source_language")

@@ -6,6 +6,7 @@ from functools import cache, partial
 import pandas as pd
 
 from ontarget import languages
+from ontarget.columns import LANGUAGE_SOURCE, SOURCES, spare_names
 from ontarget.errors import InputError
 from ontarget.values import has_text
 from ontarget.verdicts import lexicon, rules
@@ -18,17 +19,27 @@ _SURE = 0.7  # a language without a word list to check against needs this probab
 
 
 def with_languages(frame: pd.DataFrame, detector: Detector) -> pd.DataFrame:
-    """Return the rows with `auto` replaced by a language, or by `und` where the user's turns do not tell."""
+    """Return the rows with `auto` replaced by a language, or by `und`, and with a `language_source`."""
+    if LANGUAGE_SOURCE in frame and not all(cell in SOURCES for cell in frame[LANGUAGE_SOURCE].dropna() if cell != ""):
+        frame = frame.rename(columns=spare_names(frame.columns, [LANGUAGE_SOURCE]))
+    sources = [cell if has_text(cell) else "given" for cell in frame.get(LANGUAGE_SOURCE, [None] * len(frame))]
     is_auto = (frame["language"] == languages.AUTO).to_numpy()
-    if not is_auto.any():
-        return frame
-    if "prompt" not in frame:
-        raise InputError("language='auto' reads the users' turns, but the answers have no 'prompt' column. Add it.")
-    language_of_turn = cache(partial(_language_of_turn, detector))
-    varieties = languages.of_rows(frame)
-    for i, row in zip(is_auto.nonzero()[0], frame[is_auto].to_dict("records")):
-        varieties[i] = _language_of_conversation(row, language_of_turn)
-    return languages.assign(frame, varieties)
+    if is_auto.any():
+        if "prompt" not in frame:
+            raise InputError("language='auto' reads the users' turns, but there is no 'prompt' column. Add it.")
+        language_of_turn = cache(partial(_language_of_turn, detector))
+        varieties = languages.of_rows(frame)
+        for i, row in zip(is_auto.nonzero()[0], frame[is_auto].to_dict("records")):
+            varieties[i] = _language_of_conversation(row, language_of_turn)
+            sources[i] = "question"
+        frame = languages.assign(frame, varieties)
+    frame = frame.assign(language_source=sources)
+    return frame.assign(language_source=frame[LANGUAGE_SOURCE].mask(frame["language"] == languages.UNKNOWN))
+
+
+def other_languages(turn: str, earlier: tuple[str, ...] = ()) -> frozenset[str]:
+    """Return the bare tags of the languages whose words may rightly appear beside the wanted one."""
+    return frozenset()
 
 
 def _language_of_conversation(row: dict, language_of_turn: Callable[[str], str | None]) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import ADDED, SPARE_KIND, is_answered, spare_names
+from ontarget.columns import ADDED, LANGUAGE_SOURCE, SPARE_KIND, is_answered, spare_names
 from ontarget.data.frames import model_reasoning, tidy_answers
 from ontarget.data.names import check_wanted_language
 from ontarget.errors import check_columns
@@ -29,7 +29,7 @@ def score(answers: pd.DataFrame, *, detector: Choice = "auto", language: str | N
     """
     if language is not None:
         check_columns(answers, [], "score")
-        answers = answers.rename(columns=spare_names(answers.columns, ["language", "script"]))
+        answers = answers.rename(columns=spare_names(answers.columns, ["language", "script", LANGUAGE_SOURCE]))
         answers = answers.assign(language=language)
     else:
         check_wanted_language(answers)
