@@ -207,14 +207,28 @@ def conversation(row: Mapping[str, Any], text: str) -> tuple[Message, ...]:
         turns.insert(0, ("system", row["system"]))
     if passage(row):
         text = _join([passage(row), "\n\n", text])
-    return (*turns, ("user", text))
+    return _with_tool_results_as_text((*turns, ("user", text)))
+
+
+def _with_tool_results_as_text(turns: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Show each tool's result as a part of a user's turn, which every chat template and server takes."""
+    if all(role != "tool" for role, _ in turns):
+        return turns
+    joined: list[Message] = []
+    for role, text in turns:
+        if role == "tool":
+            role, text = "user", f"<tool_result>\n{text}\n</tool_result>"
+        if joined and joined[-1][0] == role:
+            text = _join([joined.pop()[1], "\n\n", text])
+        joined.append((role, text))
+    return tuple(joined)
 
 
 def _earlier_turns(row: Mapping[str, Any]) -> list[Message]:
     history = row.get("history")
     if not isinstance(history, list):
         return []
-    return [(turn["role"], text_of(turn["content"])) for turn in history]
+    return [(turn["role"], text_of(turn["content"])) for turn in history if "is_silent" not in turn]
 
 
 def _with_system(turns: tuple[Message, ...], addition: str) -> tuple[Message, ...]:

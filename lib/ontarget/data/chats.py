@@ -1,6 +1,9 @@
 """Turn conversations into prompts, earlier turns and answers."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,8 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(("assistant", "model", "bot", "chatbot", "ai", "gpt", "chatgpt", "bing", "bard"), "assistant"),
-    **{role: role for role in ("tool", "function", "function_call", "observation", "ipython")},
+    **dict.fromkeys(("tool", "function", "observation", "ipython", "function_response", "tool_response"), "tool"),
+    **dict.fromkeys(("function_call", "tool_call"), "call"),
 }
 _CONTENTS = ("content", "value", "parts", "text", "message")
 _CALLS = ("tool_calls", "function_call")
@@ -22,9 +26,12 @@ _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "parts")
 _OTHER_PARTS = (  # they hold no text that was said to the other side
     *("image", "image_url", "input_image", "audio", "audio_url", "input_audio", "video", "video_url"),
     *("file", "input_file", "document", "inline_data", "inlineData", "file_data", "fileData"),
-    *("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_result"),
-    *("function_call", "functionCall", "function_response", "functionResponse"),
+    *("thinking", "redacted_thinking", "reasoning", "thoughtSignature"),
 )
+# The names of parts, or of the Responses API's items, such as `server_tool_use` or `functionResponse`.
+_CALL = re.compile(r".*(tool_?use|call)|executable_?code|mcp_(list|approval)_.*|reasoning", re.I)
+_RESULT = re.compile(r".*(tool_?result|call_output|function_?response|execution_?result)", re.I)
+_CALL_AS_TEXT = re.compile(r"\s*(<tool_call>.*</tool_call>|<functioncall>.*)\s*", re.S)
 _MALFORMED = "Row {}: a conversation must list turns with a role and content, one of them the user's."
 Turn = dict[str, str]
 
@@ -47,6 +54,7 @@ def exchanges(prompts: Iterable[Any], conversations: pd.Series) -> pd.DataFrame:
     """Return each conversation's `prompt`, the `history` before it, and the `answer` to it.
 
     Without a prompt, the last user turn is asked. A prompt that is no turn of its conversation is asked after it.
+    The history ends with the results of any tools that were called for the answer.
     """
     rows = []
     for n, (prompt, messages) in enumerate(zip(prompts, conversations), 1):
@@ -59,8 +67,12 @@ def exchanges(prompts: Iterable[Any], conversations: pd.Series) -> pd.DataFrame:
         elif conversation:
             raise InputError(_MALFORMED.format(n))
         last = max(asked_at, default=len(conversation))
-        rows.append({"prompt": prompt, "history": conversation[:last], "answer": reply_in(conversation[last + 1 :])})
-    return pd.DataFrame(rows, index=conversations.index, columns=["prompt", "history", "answer"], dtype=object)
+        reaction = list(takewhile(lambda turn: turn["role"] != "user", conversation[last + 1 :]))
+        results = [turn for turn in reaction if turn["role"] == "tool"]
+        is_open = bool(reaction) and reaction[-1]["role"] == "tool"
+        rows.append((prompt, conversation[:last] + results, reply_in(reaction), is_open))
+    columns = ["prompt", "history", "answer", "ends_on_tool"]
+    return pd.DataFrame(rows, index=conversations.index, columns=columns, dtype=object)
 
 
 def with_history(frame: pd.DataFrame) -> pd.DataFrame:
@@ -89,23 +101,6 @@ def last_reply(n: int, messages: Any) -> str | None:
     return reply_in(conversation[max(asked_at, default=-1) + 1 :])
 
 
-def turn_by_turn(answers: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for every reply in each conversation, numbered by `turn`. They share a `question`."""
-    rows = []
-    for n, row in enumerate(answers.to_dict("records"), 1):
-        row.setdefault("question", row.get("id", str(n)))
-        history = row["history"] if isinstance(row["history"], list) else []
-        replies = []
-        for i, turn in enumerate(history):
-            answer = reply_in(history[i + 1 :])
-            if turn["role"] == "user" and answer is not None:
-                replies.append(row | {"prompt": turn["content"], "answer": answer, "history": history[:i]})
-        if not is_missing(row.get("answer")) or not replies:  # a log may end with a turn that still awaits its reply
-            replies.append(row)
-        rows += [reply | {"turn": number} for number, reply in enumerate(replies, 1)]
-    return pd.DataFrame(rows, dtype=object)
-
-
 def history_of(n: int, cell: Any) -> Any:
     """Return a `history` cell as turns. Text that is no list is a column of the user's own, and stays."""
     history = as_list(cell)
@@ -127,12 +122,12 @@ def turns(n: int, messages: Any) -> list[Turn]:
     for message in map(as_list, messages):
         is_pair = isinstance(message, list) and len(message) == 2 and all(isinstance(text, str) for text in message)
         if is_pair and message[0].lower() in ("system", "user", "human", "assistant"):
-            conversation.append(_turn(n, {"role": message[0], "content": message[1]}))
+            conversation += _turns_in(n, {"role": message[0], "content": message[1]})
         elif is_pair:
             conversation.append({"role": "user", "content": message[0]})
             conversation.append({"role": "assistant", "content": message[1]})
         elif isinstance(message, dict) and _role(message):
-            conversation.append(_turn(n, message))
+            conversation += _turns_in(n, message)
         else:
             raise InputError(_MALFORMED.format(n))
     return conversation
@@ -142,27 +137,67 @@ def _role(message: dict) -> str | None:
     for key, value in message.items():
         if str(key).lower() in ("role", "from") and has_text(value):
             return value.strip().lower()
+    if _RESULT.fullmatch(str(message.get("type"))):
+        return "tool"
+    if _CALL.fullmatch(str(message.get("type"))):
+        return "tool_call"
     return "user" if "parts" in message else None  # Gemini leaves the user's role out
 
 
-def _turn(n: int, message: dict) -> Turn:
+def _turns_in(n: int, message: dict) -> list[Turn]:
+    """Return a message as turns. A tool's result is a turn of its own, though some programs send it as the user's."""
     role = str(_role(message))
     check_choice(f"role in conversation {n}:", role, _ROLES)
+    role = _ROLES[role]
     fields = {str(key).lower(): value for key, value in message.items()}
-    if fields.keys().isdisjoint((*_CONTENTS, *_CALLS)):
+    if role in ("system", "user", "assistant") and fields.keys().isdisjoint((*_CONTENTS, *_CALLS)):
         raise InputError(
             f"Row {n}: a turn has no 'content'; it has: {', '.join(fields)}. Rename the one with its text."
         )
     fields = {key: value for key, value in fields.items() if not is_missing(value)}
-    content = next((fields[key] for key in (*_CONTENTS, "refusal") if key in fields), None)
+    content = next((fields[key] for key in (*_CONTENTS, "refusal", "output") if key in fields), None)
+    if role == "tool":
+        return [{"role": "tool", "content": _result_text(content)}]
+    if role == "call" or (role == "assistant" and isinstance(content, str) and _CALL_AS_TEXT.fullmatch(content)):
+        return [{"role": "assistant", "content": "", "is_silent": "yes"}]
+
     try:
-        turn = {"role": _ROLES[role], "content": text_of(content)}
+        turn = {"role": role, "content": text_of(content)}
     except InputError as error:
         raise InputError(f"Row {n}: {error}") from None
+    parts = list(content) if isinstance(content, list | np.ndarray) else []
+    results = [{"role": "tool", "content": _result_text(part)} for part in parts if _RESULT.fullmatch(_kind(part))]
+    if results and not turn["content"]:
+        return results
     has_other_parts = isinstance(content, list | np.ndarray) or not fields.keys().isdisjoint(_CALLS)
-    if fields.get("is_silent") or (turn["role"] == "assistant" and not turn["content"] and has_other_parts):
+    if fields.get("is_silent") or (role == "assistant" and not turn["content"] and has_other_parts):
         turn["is_silent"] = "yes"
-    return turn
+    return [*results, turn]
+
+
+def _kind(part: Any) -> str:
+    """Return a part's `type`, or else the key that says what it holds."""
+    if not isinstance(part, dict):
+        return ""
+    keys = [str(key) for key, value in part.items() if not is_missing(value)]  # Parquet gives all keys to all
+    if "type" in keys:
+        return str(part["type"])
+    tool_keys = [key for key in keys if _CALL.fullmatch(key) or _RESULT.fullmatch(key)]
+    return next((key for key in ("text", "parts", *tool_keys, *_OTHER_PARTS) if key in keys), "")
+
+
+def _result_text(result: Any) -> str:
+    """Return what a tool gave: its text, or its data as JSON."""
+    if isinstance(result, list | np.ndarray):
+        return "\n".join(filter(None, map(_result_text, result)))
+    if not isinstance(result, dict):
+        return as_text(result)
+    kind = _kind(result)
+    if _RESULT.fullmatch(kind):
+        return _result_text(result.get(kind, result.get("content")))
+    if result.get("type") in ("text", "input_text", "image", "input_image"):
+        return as_text(result.get("text"))
+    return json.dumps(result, ensure_ascii=False, default=str)
 
 
 def text_of(content: Any) -> str:
@@ -171,13 +206,12 @@ def text_of(content: Any) -> str:
         return "\n".join(filter(None, map(text_of, content)))
     if not isinstance(content, dict):
         return as_text(content)
-    part = {key: value for key, value in content.items() if not is_missing(value)}  # Parquet gives all keys to all
-    kind = part.get("type") or next((key for key in ("text", "parts", *_OTHER_PARTS) if key in part), "")
-    if kind in _OTHER_PARTS or part.get("thought"):
+    kind = _kind(content)
+    if kind in _OTHER_PARTS or _CALL.fullmatch(kind) or _RESULT.fullmatch(kind) or content.get("thought"):
         return ""
     for key in ("text", kind, "content"):
-        if kind in _TEXT_PARTS and key in part:
-            return text_of(part[key])
+        if kind in _TEXT_PARTS and not is_missing(content.get(key)):
+            return text_of(content[key])
     raise InputError(
         f"A turn has a part that is not known, {str(content)[:60]}. Give it as {{'type': 'text', 'text': …}}."
     )

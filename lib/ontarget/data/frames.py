@@ -26,6 +26,7 @@ from ontarget.values import has_text, is_missing
 
 MAX_ANSWER = 100_000  # characters
 _USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
+_IN_A_LOG = ("turn", "response", "model", "id_original")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -72,9 +73,10 @@ def unused_columns(prompts: pd.DataFrame) -> list[str]:
     if names.is_ours(prompts):
         return []
     texts = prompts["prompt"] if "prompt" in prompts else prompts["source_text"]
+    expected = (*_USED_IN_PROMPTS, *_IN_A_LOG) if "turn" in prompts else _USED_IN_PROMPTS
     unused = []
     for name in prompts:
-        is_used = name in _USED_IN_PROMPTS or ("gold" in prompts and names.is_source_of_gold(prompts, name))
+        is_used = name in expected or ("gold" in prompts and names.is_source_of_gold(prompts, name))
         if name == "question" and any(map(is_prose, prompts[name])):  # as a standard name, it is an identifier
             is_used = False
         if not is_used and not all(as_text(cell) in text for cell, text in zip(prompts[name], texts)):
@@ -144,7 +146,7 @@ def _tidy(frame: pd.DataFrame, needs: list[str], what: str) -> pd.DataFrame:
         if column not in frame:
             fix = f"columns={{'{column}': 'its name'}}"
             if column == "language":
-                fix = f"language='fr' for all rows ('auto', for answers, takes each user's), or {fix}"
+                fix = f"language='fr' for all rows ('auto' takes each user's), or {fix}"
             raise InputError(
                 f"The {what} have no {column!r} column; they have: {', '.join(map(str, frame.columns))}. "
                 f"When reading the file, pass {fix}."
@@ -182,7 +184,7 @@ def _with_tags(frame: pd.DataFrame, column: str, needs: list[str], what: str) ->
             varieties.append("")
             continue
         try:
-            varieties.append(wanted_variety(value, column == "language" and "answer" in needs))
+            varieties.append(wanted_variety(value, column == "language"))
         except InputError as error:
             raise InputError(f"Row {n} of the {what}, column {column!r}: {error}") from None
     frame[column] = [variety.partition("-")[0] or None for variety in varieties]
@@ -192,19 +194,26 @@ def _with_tags(frame: pd.DataFrame, column: str, needs: list[str], what: str) ->
     return frame
 
 
-def wanted_variety(value: Any, is_answer: bool) -> str:
-    """Return a language's variety. That of an answer may also be `auto`, or `und` if scoring could not tell it."""
-    word = as_text(value).strip().lower() if is_answer else None
+def wanted_variety(value: Any, may_be_open: bool) -> str:
+    """Return a language's variety. A wanted one may also be `auto`, or `und` if scoring could not tell it."""
+    word = as_text(value).strip().lower() if may_be_open else None
     if word in (languages.AUTO, languages.UNKNOWN):
         return str(word)
     return languages.variety(value)
 
 
-def is_chat_log(frame: pd.DataFrame) -> bool:
-    """Return whether the answers are turns of conversations, and have no column of their own."""
-    if "answer" not in frame:
-        return True
-    return "prompt" not in frame and "messages" not in frame and any(map(chats.is_conversation, frame["answer"]))
+def as_chat_log(frame: pd.DataFrame, kind: names.Kind) -> pd.DataFrame | None:
+    """Return the rows with whole conversations in `messages`, or None if the texts to read have their own column."""
+    if names.is_ours(frame) or "turn" in frame:
+        return None
+    if "messages" not in frame:
+        for column in frame.filter(["prompt", "answer"]).columns[:1]:
+            if any(map(chats.is_conversation, frame[column])):
+                frame = frame.rename(columns={column: "messages"})
+    own_columns = {"answer"} if kind == "answers" else {"prompt", "answer", *names.ALIASES["answer"]}
+    if "messages" in frame and own_columns.isdisjoint(frame):
+        return frame
+    return None
 
 
 def unfolded(frame: pd.DataFrame, kind: names.Kind, origins: names.Origins) -> pd.DataFrame:
@@ -231,7 +240,8 @@ def unfolded(frame: pd.DataFrame, kind: names.Kind, origins: names.Origins) -> p
         return frame.rename(columns=spare_names(list(frame), ["response"])).assign(response=replies)
     if "answer" not in frame:
         return frame.assign(answer=replies)
-    if "answer" in origins and names.differ(frame["answer"], replies, "answer"):
+    final_replies = replies.mask(exchanges["ends_on_tool"].astype(bool), None)  # the others only announce a tool call
+    if "answer" in origins and names.differ(frame["answer"], final_replies, "answer"):
         raise names.ask(origins["answer"], origins.get("messages", "messages"), "answer")
     return frame.assign(answer=frame["answer"].where(frame["answer"].notna(), replies))
 

@@ -1,5 +1,6 @@
 """Flatten the nested rows of other programs and of public data sets into plain columns."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,18 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import FAILED_FINISHES, standard_finish
-from ontarget.data import chats
-from ontarget.data.cells import as_list, parsed
+from ontarget.data import chats, names
+from ontarget.data.cells import as_list, as_text, parsed
 from ontarget.errors import InputError
 from ontarget.values import has_text, is_missing
 
 _REPLY_KEYS = {"status_code", "body", "choices", "candidates", "gen_args_0"}
 _REPLY_COLUMNS = ["custom_id", "response", "result", "choices", "candidates", "stop_reason", "role", "object"]
 _NESTED = ("translation", "resps", "filtered_resps", "choices", "candidates", "result", "queries")
+_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")  # of a request
+_PAIR_COLUMNS = ("lp", "langpair", "lang_pair", "language_pair")
+_LANGUAGE = r"[a-z]{2,3}(?:[-_](?:[A-Z]{2}|[A-Z][a-z]{3}))*"
+_PAIR = re.compile(rf"({_LANGUAGE})[-_]({_LANGUAGE})")
 Row = dict[str, Any]
 
 
@@ -42,12 +47,15 @@ def _is_nested(column: str, text: str, value: Any) -> bool:
 
 
 def flatten(path: Path, frame: pd.DataFrame, language: str | None, source_language: str | None) -> pd.DataFrame:
+    frame = _with_language_pair(_with_input_items(frame))
     first = frame.iloc[0]
     try:
         if {"doc_id", "arguments"} <= set(frame) and isinstance(first.get("resps"), list) and "answer" not in frame:
             rows = _harness_samples(path, _rows(frame))
         elif "custom_id" in frame and isinstance(first.get("body"), dict):  # OpenAI's batch input
             rows = [{"id": row["custom_id"], **row["body"]} for row in _rows(frame)]
+        elif isinstance(first.get("choices"), list) and _has_turns(first["choices"]):
+            rows = _fastchat_answers(_rows(frame))
         elif any(map(_is_reply, _rows(frame.filter(_REPLY_COLUMNS)))):
             rows = _replies(_rows(frame), "reply" if "answer" in frame else "answer")
         elif isinstance(first.get("translation"), dict):
@@ -68,6 +76,58 @@ def _rows(frame: pd.DataFrame) -> list[Row]:
     rows = []
     for row in frame.to_dict("records"):
         rows.append({key: value for key, value in row.items() if not is_missing(value)})
+    return rows
+
+
+def _with_input_items(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read the Responses API's `input` as the conversation, and its `instructions` as the system prompt."""
+    has_items = any(map(chats.is_conversation, frame.filter(["input", "output"]).to_numpy().ravel()))
+    if not has_items or "input" not in frame or not {"messages", "prompt", "instruction"}.isdisjoint(frame):
+        return frame
+    frame = frame.assign(input=frame["input"].map(_as_messages))
+    return frame.rename(columns={"input": "messages", "instructions": "system_instruction"})
+
+
+def _as_messages(given: Any) -> Any:
+    return [{"role": "user", "content": given}] if has_text(given) else given
+
+
+def _with_language_pair(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read WMT's `lp`, such as `en-de` or `en-zh_CN`, as the languages that no other column names."""
+    present = set(map(names.normal, frame))
+    for name in frame:
+        if names.normal(name) not in _PAIR_COLUMNS:
+            continue
+        texts = [as_text(cell).strip() for cell in frame[name]]
+        pairs = [_PAIR.fullmatch(text.lower() if text.isupper() else text) for text in texts]
+        if not any(pairs):
+            continue
+        if not all(pairs):
+            row = pairs.index(None)
+            raise InputError(f"Row {row + 1} has {texts[row]!r} as its {name!r}. Write a pair such as 'en-de'.")
+        for side, role in enumerate(("source_language", "language"), 1):
+            if present.isdisjoint((role, *names.ALIASES[role])):
+                frame[role] = [pair[side] for pair in pairs if pair]
+    return frame
+
+
+def _has_turns(choices: list[Any]) -> bool:
+    return any(isinstance(choice, dict) and "turns" in choice for choice in choices)
+
+
+def _fastchat_answers(records: list[Row]) -> list[Row]:
+    """Return a row for each turn of each choice. A record that was joined with its question has the user's `turns`."""
+    rows = []
+    for record in records:
+        prompts = as_list(record.pop("turns", None))
+        for number, choice in enumerate(record.pop("choices")):
+            for i, answer in enumerate(choice["turns"]):
+                row = record | {"choice": number, "turn": i + 1, "answer": answer}
+                if prompts:
+                    row |= {"prompt": prompts[i], "history": list(zip(prompts[:i], choice["turns"]))}
+                if answer == "$ERROR$":  # how FastChat saves a failed request
+                    row |= {"answer": None, "error": answer}
+                rows.append(row)
     return rows
 
 
@@ -116,7 +176,8 @@ def _replies(records: list[Row], column: str) -> list[Row]:
         details = {
             "id": row.get("custom_id"),
             "model": body.get("model") or body.get("modelVersion"),
-            "messages": request.get("contents") or request.get("messages"),
+            "messages": request.get("contents") or request.get("messages") or _as_messages(request.get("input")),
+            "system_instruction": next(filter(None, map(request.get, _SYSTEM_KEYS)), None),
         }
         row |= {key: value for key, value in details.items() if value is not None}
         for text, reason in _choices(n, body) or [(None, body.get("type"))]:
@@ -201,14 +262,14 @@ def _mkqa(path: Path, examples: list[Row], language: str | None) -> list[Row]:
             answers = parsed(answers)
         example.pop("query", None)  # the English question, again
         wanted = example.get("language", language)
-        names = list(prompts)
+        offered = list(prompts)
         if wanted or example:  # what else a row holds, such as a model's answer, is of one language
-            by_variety = {languages.variety(name): name for name in names}
+            by_variety = {languages.variety(name): name for name in offered}
             closest = _closest(wanted, list(by_variety))
             if closest not in by_variety:
-                raise InputError(f"{path} has its questions in {', '.join(names)}. Choose one with language=.")
-            names = [by_variety[closest]]
-        for name in names:
+                raise InputError(f"{path} has its questions in {', '.join(offered)}. Choose one with language=.")
+            offered = [by_variety[closest]]
+        for name in offered:
             row = {"id": f"{name}-{question}", "question": question, "language": name, "prompt": prompts[name]}
             rows.append(example | row | {"gold": answers[name]})
     return rows

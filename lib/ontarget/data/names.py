@@ -1,7 +1,7 @@
 """Give a table's columns their standard names, and ask where two could be meant."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ ALIASES = {
     "prompt": ("instruction", "query", "prompts", "instructions", "turns"),
     "answer": (
         *("completion", "response", "output", "generation", "hypothesis", "hyp", "translation", "prediction"),
-        *("mt", "answers", "responses", "generated_text", "reply"),
+        *("mt", "answers", "responses", "generated_text", "reply", "output_text"),
     ),
     "messages": ("conversations", "conversation", "contents"),
     "system": ("system_prompt", "system_instruction", "system_message", "sys_prompt"),
@@ -246,6 +246,8 @@ def adopt(frame: pd.DataFrame, role: str, origins: Origins) -> pd.DataFrame:
     if role in frame and role not in ("prompt", "answer", "language"):
         return frame
     present = [name for name in (role, *ALIASES[role]) if name in frame]
+    if role == "answer" and len(present) > 1 and "answers" in present and _are_squad_answers(frame["answers"]):
+        present.remove("answers")  # SQuAD's, beside a model's answer
     if role == "context":  # `document` and the like may hold a number or a title
         present = [name for name in present if name == "passage" or any(map(is_prose, map(as_text, frame[name])))]
     if not present:
@@ -390,7 +392,7 @@ def _with_gold(frame: pd.DataFrame, kind: Kind, origins: Origins) -> pd.DataFram
     names = list(_GOLDS)
     if kind == "prompts" and _NOT_BESIDE_GOLD.isdisjoint(frame):
         names += ["answer", "answers"]
-    elif kind == "answers" and "answer" not in origins:  # the user chose another column as the answer
+    elif kind == "answers" and ("answer" not in origins or _are_squad_answers(frame.get("answers", ()))):
         names.append("answers")
     for name in names:
         if name not in frame:
@@ -412,6 +414,10 @@ def _flat_golds(cells: pd.Series) -> pd.Series:
     if any(re.match(r"""\[?\{["']""", as_text(as_list(cell))) for cell in cells):
         return cells.map(_golds_in)
     return cells
+
+
+def _are_squad_answers(cells: Iterable[Any]) -> bool:
+    return any("answer_start" in as_text(cell) for cell in cells)
 
 
 def _golds_in(cell: Any) -> list[Any]:

@@ -5,19 +5,21 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import APART, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
-from ontarget.data import chats, frames, layouts, names, tables
+from ontarget.data import frames, layouts, logs, names, tables
 from ontarget.data.cells import as_text, is_prose, typed
 from ontarget.data.names import Columns, Origins
 from ontarget.data.text import read_lines, read_text, split_lines, suffix_of
-from ontarget.errors import InputError
+from ontarget.errors import InputError, check_choice
 from ontarget.values import has_text, is_missing, several
 
 File = str | Path
+Turns = Literal["all", "last"] | None
 _SYSTEM_COLUMNS = (  # other names for the column that says which system answered
     *("generator", "system", "system_name", "system_id", "sys", "llm", "engine", "checkpoint", "variant"),
     *("model_name", "modelname", "model_id", "model_path", "checkpoint_name", "run_name"),
@@ -61,6 +63,10 @@ class _Request:
             return "answer"
         return "source_text" if self.source_language else "prompt"
 
+    @property
+    def is_auto(self) -> bool:
+        return as_text(self.language).strip().lower() == languages.AUTO
+
 
 def read_prompts(
     path: File,
@@ -70,16 +76,20 @@ def read_prompts(
     source_language: str | None = None,
     reference: File | None = None,
     encoding: str | None = None,
+    turns: Turns = None,
 ) -> pd.DataFrame:
     """Read prompts from a table, or from a text file with one on each line. A warning names the unused columns.
 
     `columns` maps our names to the file's, as in `{"prompt": "Frage"}`. `language` fills in where the file names none.
     With `source_language`, the texts are sentences to translate, and `reference` may name a line-aligned file.
+    With `language="auto"` or `turns="all"`, a chat log gives a prompt for every turn, and repeated ids are numbered.
     """
     aligned = {"reference": reference}
     request = _Request(Path(path).expanduser(), "prompts", columns or {}, encoding, language, source_language, aligned)
     frame, origins = _read(request)
-    frame = frames.unfolded(frame, "prompts", origins)
+    frame = _with_turns(request, frame, origins, turns)
+    if turns or request.is_auto:
+        frame = logs.with_unique_ids(_without_textless_turns(request.path, frame))
     if source_language and "source_text" not in frame:
         frame = frame.rename(columns={"prompt": "source_text"})
     is_list = request.main in frame and set(frame) <= {request.main, "language", "source_language"}
@@ -106,19 +116,18 @@ def read_answers(
     source: File | None = None,
     reference: File | None = None,
     encoding: str | None = None,
+    turns: Turns = None,
 ) -> pd.DataFrame:
     """Read answers from a table, or from a text file with one on each line and line-aligned `source` and `reference`.
 
     `columns={"answer": ["gpt4", "llama"]}` reads a table with a column for each system. With `language="auto"`,
-    `ot.score` takes the language of each user's turn, and a chat log gives a row for every reply.
+    `ot.score` takes the language that each user asked for, and a chat log gives a row for every reply. With another
+    language it gives each conversation's last reply. `turns="all"` or `"last"` chooses.
     """
     aligned = {"source_text": source, "reference": reference}
     request = _Request(Path(path).expanduser(), "answers", columns or {}, encoding, language, source_language, aligned)
     frame, origins = _read(request)
-    is_chat_log = frames.is_chat_log(frame)
-    frame = frames.unfolded(frame, "answers", origins)
-    if language == languages.AUTO and is_chat_log and "history" in frame and "turn" not in frame:
-        frame = chats.turn_by_turn(frame)
+    frame = _with_turns(request, frame, origins, turns)
     if "answer" in frame and not names.is_ours(frame):
         frame = _with_unanswered(request.path, frame)
         frame = _with_systems(request, frame, origins)
@@ -160,9 +169,36 @@ def _read(request: _Request) -> tuple[pd.DataFrame, Origins]:
         frame[column] = [lines[place] for place in frame.index]
     for column, value in (("language", request.language), ("source_language", request.source_language)):
         if value is not None:
-            variety = frames.wanted_variety(value, request.kind == "answers")
+            variety = frames.wanted_variety(value, column == "language")
             frame[column] = _filled_in(request.path, frame, column, variety)
     return frame.reset_index(drop=True), origins
+
+
+def _with_turns(request: _Request, frame: pd.DataFrame, origins: Origins, turns: Turns) -> pd.DataFrame:
+    """Return a row for each turn that is wanted, with its conversation as `prompt`, `history` and the reply."""
+    check_choice("turns", turns or "all", ["all", "last"])
+    frame = logs.with_conversations(frame)
+    log = frames.as_chat_log(frame, request.kind)
+    if log is not None and turns != "last":
+        if turns == "all" or request.is_auto:
+            frame = logs.turn_by_turn(log, with_open_turns=request.kind == "prompts")
+        elif request.kind == "answers" and len(logs.turn_by_turn(log, with_open_turns=False)) > len(log):
+            warnings.warn(
+                f"{request.path}: only the last reply of each conversation is read. For every reply, pass "
+                "turns='all' (--turns all). To keep it so, pass turns='last'.",
+                stacklevel=3,
+            )
+    return frames.unfolded(frame, request.kind, origins)
+
+
+def _without_textless_turns(path: Path, prompts: pd.DataFrame) -> pd.DataFrame:
+    if "turn" not in prompts or "prompt" not in prompts:
+        return prompts
+    is_text = prompts["prompt"].map(has_text).astype(bool)
+    if not is_text.all():
+        message = f"{path}: {(~is_text).sum()} of the users' turns have no text, as with an image, and give no prompt."
+        warnings.warn(message, stacklevel=3)
+    return prompts[is_text].reset_index(drop=True)
 
 
 def _plain_lines(request: _Request, header: tables.Header, aligned: list[list[str]]) -> list[str] | None:

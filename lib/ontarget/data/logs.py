@@ -1,0 +1,86 @@
+"""Give a chat log a row for each turn, and the names that say which rows belong together."""
+
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+
+from ontarget.columns import SYSTEM, spare_names
+from ontarget.data import chats
+from ontarget.data.cells import as_text
+from ontarget.data.names import normal
+from ontarget.values import digest, has_text
+
+_CONVERSATION_IDS = ("conversation_id", "conv_id", "chat_id", "thread_id", "session_id")
+_OF_LAST_TURN = ("gold", "reference", "finish", "error")
+
+
+def with_conversations(frame: pd.DataFrame) -> pd.DataFrame:
+    """Copy the conversation's id to `question`, so that its turns count as one unit in intervals and tests."""
+    names = {normal(name): name for name in frame}
+    for name in _CONVERSATION_IDS:
+        if name in names and "question" not in frame:
+            return frame.assign(question=frame[names[name]])
+    return frame
+
+
+def turn_by_turn(log: pd.DataFrame, *, with_open_turns: bool) -> pd.DataFrame:
+    """Return a row for every reply, numbered by `turn`, whose `messages` end with that reply.
+
+    A last turn that awaits its reply gets a row only `with_open_turns`, or if its conversation has no other.
+    """
+    rows = []
+    is_last = []
+    for n, row in enumerate(log.to_dict("records"), 1):
+        conversation = chats.turns(n, row["messages"])
+        prompt = row.pop("prompt", None)
+        if has_text(prompt) and all(turn["content"].strip() != prompt.strip() for turn in conversation):
+            conversation.append({"role": "user", "content": prompt})
+        row["question"] = as_text(row.get("question")) or as_text(row.get("id")) or str(n)
+        ends = _ends_of_replies(conversation)
+        if not ends or (with_open_turns and ends[-1] < len(conversation)):
+            ends.append(len(conversation))
+        for number, end in enumerate(ends, 1):
+            is_earlier = end < len(conversation)
+            blanks = {name: None for name in _OF_LAST_TURN if name in row and is_earlier}
+            rows.append(row | blanks | {"messages": conversation[:end], "turn": number})
+            is_last.append(not is_earlier)
+    return pd.DataFrame(_each_turn_once(rows, is_last), dtype=object)
+
+
+def _ends_of_replies(conversation: list[chats.Turn]) -> list[int]:
+    starts = [i for i, turn in enumerate(conversation) if turn["role"] == "user"]
+    ends = [*starts[1:], len(conversation)]
+    return [end for start, end in zip(starts, ends) if chats.reply_in(conversation[start + 1 : end]) is not None]
+
+
+def _each_turn_once(rows: list[dict[str, Any]], is_last: list[bool]) -> list[dict[str, Any]]:
+    """Leave out the earlier turns that a log repeats, where it saves a conversation again after each reply."""
+    keys = [digest([row["question"], row["messages"], *(as_text(row.get(name)) for name in SYSTEM)]) for row in rows]
+    seen = {key for key, last in zip(keys, is_last) if last}
+    kept = []
+    for row, key, last in zip(rows, keys, is_last):
+        if last or key not in seen:
+            kept.append(row)
+        seen.add(key)
+    return kept
+
+
+def with_unique_ids(prompts: pd.DataFrame) -> pd.DataFrame:
+    """Number the ids that repeat, as `a#1` and `a#2`. The log's own stay, as `id_original`."""
+    if "id" not in prompts:
+        return prompts
+    ids = prompts["id"].map(as_text).str.strip()
+    if ids.is_unique and ids.all():
+        return prompts
+    taken = set(ids)
+    counts: Counter[str] = Counter()
+    unique_ids = []
+    for old_id, needs_number in zip(ids, ids.duplicated(keep=False) | (ids == "")):
+        new_id = old_id
+        while needs_number and new_id in taken:
+            counts[old_id] += 1
+            new_id = f"{old_id}#{counts[old_id]}"
+        unique_ids.append(new_id)
+    prompts = prompts.rename(columns=spare_names(list(prompts), ["id"]))
+    return prompts.assign(id=unique_ids, question=prompts.get("question", ids))
