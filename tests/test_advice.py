@@ -121,7 +121,11 @@ def test_advice_reads_the_corrected_test_and_names_methods_by_title():
     )
 
 
-def test_a_test_on_few_shared_questions_recommends_nothing():
-    scored = answers(prompt=(0, 60), new=(60, 60))
-    said = advice(scored[(scored["method"] == "prompt") | (scored["question"] < 20)], ["prompt"])
-    assert said.startswith("None beats") and "shares too few questions" in said
+def test_a_remedy_that_got_the_easy_questions_is_not_recommended():
+    scored = answers(prompt=(20, 60), new=(20, 60))
+    assert advice(scored[(scored["method"] == "prompt") | (scored["question"] < 20)], ["prompt"]).startswith("None")
+
+
+def test_a_remedy_that_wins_on_other_questions_is_recommended():
+    scored = answers(prompt=(30, 60), new=(54, 60))
+    assert advice(scored.assign(question=range(120)), ["prompt"]).startswith("Use new: 90%")

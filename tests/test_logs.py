@@ -1,12 +1,15 @@
 """From a chat log to a build check: read it, replay it, compare it with another, and fail on its rate."""
 
 import json
+import warnings
 
 import pandas as pd
 import pytest
 
 import ontarget as ot
 import tiny
+from chat_server import said, serving
+from ontarget.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ASK, AGAIN = "Quel temps fait-il à Lyon aujourd'hui ?", "Et quel temps fera-t-il demain matin ?"
@@ -184,3 +187,89 @@ def test_a_log_with_tools_is_replayed_on_a_strict_template(saved, tmp_path):
         assert text.count(RESULT) == text.count(ASK) == 1
     answers = ot.generate(model, prompts[:2], [ot.Vanilla(), ot.ScriptBoost()], max_new_tokens=2, progress=False)
     assert answers["language"].tolist() == ["fr"] * 4
+
+
+@pytest.mark.parametrize("by", [None, "model", ["method", "language"]])
+def test_a_replay_on_a_server_is_paired_with_its_log(saved, by):
+    log = [{"id": n // 2, "model": "old", "messages": with_tool(form)} for n, form in enumerate([*TOOLS] * 2)]
+    with serving(lambda _: said(FR)) as server:
+        prompts = ot.read_prompts(saved(log), language="auto")
+        replayed = ot.generate(ot.endpoint(server.url, model="new"), prompts, ot.Vanilla(), progress=False)
+    for request in server.requests:
+        assert [turn["role"] for turn in request["messages"]] in (["user"], ["user", "assistant", "user"])
+    logged = ot.read_answers(saved(log), language="auto").assign(method="Log")
+    scored = ot.score(pd.concat([logged, replayed]))
+    baseline = "old" if by == "model" else "Log"
+    summary = ot.summarize(scored, metrics="on_target", by=by, baseline=baseline, resamples=10_000)
+    assert summary["value"].tolist() == [0.5, 1] and summary["test"][1] == "paired"
+    assert summary["p"][1] == pytest.approx(2 / 2**8, abs=0.003)  # the sign test on eight ids
+
+
+def log_of(good, bad, topic="à Lyon", **columns):
+    answers = [FR] * good + [EN] * bad
+    return [
+        {"messages": chat(f"Quel temps fait-il {topic}, au jour {n} ?", a)} | columns for n, a in enumerate(answers)
+    ]
+
+
+def run(capsys, *arguments):
+    with warnings.catch_warnings(action="default"):
+        status = main(["score", *arguments])
+    return status, "".join(capsys.readouterr())
+
+
+def test_a_fall_between_two_logs_gets_its_star(saved, capsys):
+    logs = [saved(log_of(36, 4), "old.jsonl"), saved(log_of(20, 20, "en Bretagne"), "new.jsonl")]
+    status, printed = run(capsys, *logs, "--language", "auto", "--baseline", "old")
+    assert status == 0 and "50.0*" in printed and "unpaired test" in printed
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "least", "status"), [(19, 1, "95", 0), (19, 1, "95.01%", 1), (29, 21, "58", 0), (2, 1, "66.67", 1)]
+)
+def test_the_build_fails_only_below_the_rate(saved, capsys, good, bad, least, status):
+    found, printed = run(capsys, saved(log_of(good, bad)), "--language", "auto", "--fail-under", least)
+    assert found == status and f"({good} of {good + bad})" in printed and "66.67% (" not in printed
+
+
+def test_the_build_check_is_over_all_answers_and_names_the_worst_languages(saved, capsys):
+    rows = [{"answer": FR, "language": language} for language in ["fr"] * 18 + ["de", "en"]]
+    path = saved([*rows, {"answer": EN, "language": "en"}])
+    status, printed = run(capsys, path, "--fail-under", "90")
+    assert status == 0 and "Worst languages: de 0% (0 of 1), en 50% (1 of 2)." in printed
+
+
+def test_the_build_check_reads_every_turn_of_every_system_but_the_baseline(saved, capsys):
+    good = saved(log_of(40, 0), "good.jsonl")
+    bad = saved([{"messages": chat(ASK, EN, AGAIN, FR)}], "bad.jsonl")
+    options = [good, bad, "--language", "fr", "--fail-under", "95"]
+    status, printed = run(capsys, *options)
+    assert status == 1 and "PASSED good" in printed and "FAILED bad: 50% (1 of 2)" in printed
+    assert run(capsys, *options, "--baseline", "bad")[0] == run(capsys, *options, "--turns", "last")[0] == 0
+    assert run(capsys, *options[1:], "--baseline", "bad")[0] != 0
+
+
+CALL = {"choices": [{"message": TOOLS["openai"][0], "finish_reason": "tool_calls"}]}
+
+
+@pytest.mark.parametrize(
+    ("other", "reason", "status"),
+    [
+        ({"choices": [{"message": {"content": ""}, "finish_reason": "error"}]}, "unanswered", 1),
+        ({"language": "und"}, "whose wanted language could not be told", 1),
+        ({"language": "fo"}, "in a language that the detector cannot tell", 1),
+        (CALL, "only calling a tool", 0),
+    ],
+)
+def test_a_build_does_not_pass_on_the_few_answers_that_could_be_judged(saved, capsys, other, reason, status):
+    good = {"language": "fr", "choices": [{"message": {"content": FR}}]}
+    assert run(capsys, saved([good, good | other]), "--fail-under", "95")[0] == 0
+    found, printed = run(capsys, saved([good, good | other, good | other]), "--fail-under", "95")
+    assert found == status and f"Left out: 2 {reason}." in printed
+    assert run(capsys, saved([good | other]), "--fail-under", "95")[0] != 0
+
+
+@pytest.mark.parametrize("least", ["0.95", "1", "101", "nan", "high"])
+def test_a_limit_that_is_no_percentage_is_bad_input(saved, capsys, least):
+    status, printed = run(capsys, saved(log_of(1, 0)), "--language", "auto", "--fail-under", least)
+    assert status == 2 and "such as 95" in printed

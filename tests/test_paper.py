@@ -151,10 +151,10 @@ def test_totals_come_last_and_unanswered_rows_are_counted_once():
     )
 
 
-def test_a_figure_that_was_tested_only_in_part_has_no_star():
+def test_a_gap_on_a_few_shared_questions_alone_has_no_star():
     rows = verdicts(Vanilla=[0] * 10, a=[1] * 10 + [0] * 90)
     summary = ot.summarize(rows, metrics="on_target", by="method", baseline="Vanilla")
-    assert summary["p"][1] < 0.05 and "10.0 [" in str(ot.table(summary)) and "No star" in str(ot.table(summary))
+    assert summary["p"][1] > 0.05 and "10.0 [" in str(ot.table(summary)) and "differ in part" in str(ot.table(summary))
 
 
 def test_caption_label_renaming_and_order(tmp_path):

@@ -45,6 +45,35 @@ def test_clustered_answers_are_covered(questions, languages):
     assert min(found.values()) >= 0.93
 
 
+def false_alarms(shapes, rate, correlation, trials):
+    """How often two logs of one true rate get a star. Each has (conversations, turns), and each trial is a `set`."""
+    rng = np.random.default_rng(0)
+    strength = 1 / correlation - 1
+    logs = []
+    for name, shape in zip("ab", shapes):
+        passed = rng.random((trials, *shape)) < rng.beta(rate * strength, (1 - rate) * strength, (trials, shape[0], 1))
+        trial, conversation, _ = np.indices(passed.shape).reshape(3, -1)
+        log = pd.DataFrame({"set": trial, "question": [f"{name}{n}" for n in conversation], "method": name})
+        logs.append(log.assign(language="fr", verdict=np.where(passed.ravel(), "ok", "echo")))
+    tests = ot.summarize(pd.concat(logs), metrics="on_target", baseline="a").query("method == 'b'")
+    assert (tests["test"] == "unpaired").all()
+    return (tests["p"] < 0.05).mean()
+
+
+def test_the_turns_of_a_conversation_do_not_count_as_independent():
+    """Counted as independent, about four in ten of these pairs of logs would get a star."""
+    assert false_alarms([(20, 10), (20, 10)], 0.7, 0.5, trials=100) <= 0.08
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shapes", [[(30, 1), (30, 1)], [(5, 8), (5, 8)], [(40, 5), (40, 5)], [(20, 1), (100, 10)]])
+def test_the_unpaired_test_keeps_its_level(shapes):
+    cases = [(0.5, 0.05), (0.5, 0.5), (0.9, 0.3), (0.9, 0.9)]
+    found = [false_alarms(shapes, rate, correlation, trials=500) for rate, correlation in cases]
+    print(f"\n{shapes}: {min(found):.1%} to {max(found):.1%}")
+    assert max(found) <= 0.065
+
+
 @pytest.mark.parametrize("questions", [2, 14])
 def test_a_rare_event_is_bounded_no_lower_than_one_never_seen(questions):
     places = np.arange(5 * questions).reshape(5, questions).T  # passes spread over the questions

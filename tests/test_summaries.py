@@ -145,9 +145,43 @@ def test_ids_of_files_in_different_orders_pair_by_the_prompt():
     rows["prompt"] = "Question " + rows["id"].map(str)
     shuffled = rows.assign(id=[*range(30), *reversed(range(30))])
     row = on_target(shuffled, baseline="a", resamples=20_000).iloc[1]
-    assert row.p == pytest.approx(stats.binomtest(8, 8).pvalue, abs=0.003) and not row.partly_paired
+    assert row.p == pytest.approx(stats.binomtest(8, 8).pvalue, abs=0.003) and row.test == "paired"
     unrelated = on_target(rows.assign(prompt=rows["method"] + rows["prompt"]), baseline="a").iloc[1]
-    assert np.isnan(unrelated.p) and "shares no prompt" in unrelated.notes
+    assert unrelated.test == "unpaired" and unrelated.p == pytest.approx(stats.fisher_exact([[8, 22], [16, 14]])[1])
+
+
+def test_answers_with_names_of_their_own_are_not_paired_by_their_place():
+    rows = verdicts(a=passing(90), b=passing(100, 200)).drop(columns="question")
+    row = on_target(rows.assign(id=[f"msg_{n}" for n in range(300)]), baseline="a").iloc[1]
+    assert row.test == "unpaired" and row.p == pytest.approx(stats.fisher_exact([[90, 10], [100, 100]])[1])
+
+
+def test_a_gap_on_partly_shared_prompts_must_hold_both_ways():
+    def compared(a, b):
+        """The first half of b's questions are the second half of a's."""
+        row = on_target(verdicts(a=a, b=b).assign(question=[*range(100), *range(50, 150)]), baseline="a").iloc[1]
+        assert row.test == "both"
+        return row.p
+
+    assert compared(passing(45, 50) * 2, passing(25, 50) * 2) < 0.01
+    assert compared([1] * 50 + passing(25, 50), passing(25, 50) + [0] * 50) == 1  # only the questions are harder
+    assert compared([1] * 50 + passing(25, 50), passing(40, 50) + [0] * 50) == 1  # and b is better on the same ones
+
+
+def test_means_over_different_languages_are_not_tested():
+    rows = pd.concat(
+        [in_languages(fr=[1] * 30, de=[1] * 30), in_languages(fr=[1] * 30, es=[0] * 30).assign(method="b")]
+    )
+    row = on_target(rows, baseline="a", average=True).iloc[-1]
+    assert row.language == "avg" and np.isnan(row.p) and "other languages" in row.notes
+
+
+def test_a_mean_on_other_prompts_is_tested_as_scipy_does():
+    lengths = np.random.default_rng(0).poisson([20] * 30 + [23] * 50)
+    rows = verdicts(a=[1] * 30, b=[1] * 50).assign(question=range(80), answer=["x" * n for n in lengths])
+    p = ot.summarize(rows, metrics="length", baseline="a", resamples=10_000)["p"][1]
+    assert p == pytest.approx(stats.ttest_ind(lengths[:30], lengths[30:], equal_var=False).pvalue, rel=0.1)
+    assert "too few" in ot.summarize(rows[25:], metrics="length", baseline="a")["notes"][1]
 
 
 def test_unanswered_rows_count_in_nothing_but_their_own_column():
@@ -156,7 +190,7 @@ def test_unanswered_rows_count_in_nothing_but_their_own_column():
     summary = ot.summarize(rows, metrics=["on_target", "cut_off", "length"], baseline="a")
     assert summary["value"].tolist() == pytest.approx([1, 1, np.nan] * 2 + [3, 3, np.nan], nan_ok=True)
     assert summary["n"].tolist() == [10, 5, 0] * 3 and summary["n_unanswered"].tolist() == [0, 5, 1] * 3
-    assert summary["partly_paired"].tolist() == [False, True, False] * 3
+    assert summary["test"].tolist()[1] == "both"
 
 
 def test_an_unanswered_row_is_no_failure():

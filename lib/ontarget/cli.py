@@ -58,12 +58,33 @@ def _parser() -> argparse.ArgumentParser:
     )
     score.add_argument("--metrics", help="for example on_target,lcr,chrf")
     score.add_argument("--baseline", help="a method (or model) to test the others against")
+    score.add_argument(
+        "--turns",
+        choices=["all", "last"],
+        help="which replies of each conversation; all with --language auto or --fail-under, and else the last",
+    )
+    score.add_argument(
+        "--fail-under",
+        type=_percentage,
+        metavar="PERCENT",
+        help="exit with 1 if a system's on-target rate over all answers is below this, such as 95",
+    )
     score.set_defaults(verb=_score)
 
     init = verbs.add_parser("init", help="copy the notebooks and presets into a folder")
     init.add_argument("folder", type=Path)
     init.set_defaults(verb=_init)
     return parser
+
+
+def _percentage(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = -1
+    if not 1 < value <= 100:
+        raise argparse.ArgumentTypeError(f"give a percentage above 1 and up to 100, such as 95, not {text!r}")
+    return value
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -73,9 +94,10 @@ def _run(args: argparse.Namespace) -> None:
     print(f"Saved {path}")
 
 
-def _score(args: argparse.Namespace) -> None:
+def _score(args: argparse.Namespace) -> int:
     from ontarget.columns import SPARE_KIND
     from ontarget.data import systems
+    from ontarget.report.build_check import check_rate
 
     paths = systems.find(args.file, without=[args.source, args.reference])
     if args.out:
@@ -88,6 +110,7 @@ def _score(args: argparse.Namespace) -> None:
         source=args.source,
         reference=args.reference,
         encoding=args.encoding,
+        turns=args.turns or ("all" if args.fail_under else None),
     )
     scored = ot.score(answers, detector=args.detector)
     if args.out:
@@ -99,6 +122,11 @@ def _score(args: argparse.Namespace) -> None:
     print(ot.table(ot.summarize(scored, metrics=metrics, baseline=args.baseline, average=True)))
     _print_counts("Verdicts", scored["verdict"])
     _print_counts("How they left the language", scored.get(SPARE_KIND, scored["kind"]))
+    if not args.fail_under:
+        return 0
+    has_passed, report = check_rate(scored, args.fail_under, args.baseline)
+    print(f"\n{report}")
+    return 0 if has_passed else 1
 
 
 def _check_out(args: argparse.Namespace, answer_files: list[Path]) -> None:
@@ -146,11 +174,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parser().parse_args(argv)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            args.verb(args)
+            return args.verb(args) or 0
     except InputError as error:
         print(f"ontarget: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("ontarget: interrupted. Run the same command to go on.", file=sys.stderr)
         return 130
-    return 0

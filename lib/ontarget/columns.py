@@ -83,7 +83,7 @@ NOTES = (  # what a table marks, or says beneath its rows. A summary from elsewh
     "p_holm",  # p after Holm's correction: the one test behind stars, bold type, findings and advice
     "n_unanswered",  # the rows that were left out because a server gave no answer
     "selects",  # whether the method selects its answers by a detector
-    "partly_paired",  # whether it shares too few questions with the baseline for p to speak for its value
+    "test",  # the one behind p: paired, unpaired or both
     *TITLES,
     "models",
     "baseline",

@@ -29,23 +29,25 @@ def turn_by_turn(log: pd.DataFrame, *, with_open_turns: bool) -> pd.DataFrame:
 
     A last turn that awaits its reply gets a row only `with_open_turns`, or if its conversation has no other.
     """
-    rows = []
-    is_last = []
+    chat_rows = []
     for n, row in enumerate(log.to_dict("records"), 1):
         conversation = chats.turns(n, row["messages"])
         prompt = row.pop("prompt", None)
         if has_text(prompt) and all(turn["content"].strip() != prompt.strip() for turn in conversation):
             conversation.append({"role": "user", "content": prompt})
-        row["question"] = as_text(row.get("question")) or as_text(row.get("id")) or str(n)
+        question = as_text(row.get("question")) or as_text(row.get("id")) or str(n)
+        chat_rows.append(row | {"messages": conversation, "question": question})
+
+    rows = []
+    for row in _without_earlier_copies(chat_rows):
+        conversation = row["messages"]
         ends = _ends_of_replies(conversation)
         if not ends or (with_open_turns and ends[-1] < len(conversation)):
             ends.append(len(conversation))
         for number, end in enumerate(ends, 1):
-            is_earlier = end < len(conversation)
-            blanks = {name: None for name in _OF_LAST_TURN if name in row and is_earlier}
+            blanks = {name: None for name in _OF_LAST_TURN if name in row and end < len(conversation)}
             rows.append(row | blanks | {"messages": conversation[:end], "turn": number})
-            is_last.append(not is_earlier)
-    return pd.DataFrame(_each_turn_once(rows, is_last), dtype=object)
+    return pd.DataFrame(rows, dtype=object)
 
 
 def _ends_of_replies(conversation: list[chats.Turn]) -> list[int]:
@@ -54,16 +56,17 @@ def _ends_of_replies(conversation: list[chats.Turn]) -> list[int]:
     return [end for start, end in zip(starts, ends) if chats.reply_in(conversation[start + 1 : end]) is not None]
 
 
-def _each_turn_once(rows: list[dict[str, Any]], is_last: list[bool]) -> list[dict[str, Any]]:
-    """Leave out the earlier turns that a log repeats, where it saves a conversation again after each reply."""
-    keys = [digest([row["question"], row["messages"], *(as_text(row.get(name)) for name in SYSTEM)]) for row in rows]
-    seen = {key for key, last in zip(keys, is_last) if last}
-    kept = []
-    for row, key, last in zip(rows, keys, is_last):
-        if last or key not in seen:
-            kept.append(row)
-        seen.add(key)
-    return kept
+def _without_earlier_copies(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Leave out a conversation that another with its id continues, as in a log that is saved after each reply."""
+    beginnings = set()
+    wholes = []
+    for row in rows:
+        so_far = digest([row["question"], *(as_text(row.get(name)) for name in SYSTEM)])
+        for turn in row["messages"]:
+            beginnings.add(so_far)
+            so_far = digest([so_far, turn])
+        wholes.append(so_far)
+    return [row for row, whole in zip(rows, wholes) if whole not in beginnings]
 
 
 def with_unique_ids(prompts: pd.DataFrame) -> pd.DataFrame:

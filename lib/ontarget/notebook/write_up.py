@@ -123,7 +123,7 @@ def _ranking(rows: pd.DataFrame, metric: str, rival: str) -> str:
         return f"{with_values(rows)}."
     baseline = rows[is_baseline].iloc[0]
     rivals = rows[~is_baseline]
-    is_tested = rivals["p_holm"].notna() & ~rivals["partly_paired"]
+    is_tested = rivals["p_holm"].notna()
     is_sure = is_tested & (rivals["p_holm"] < 0.05)
     is_ahead = sign(metric) * (rivals["value"] - baseline["value"]) > 0
     outcomes = {
@@ -229,6 +229,8 @@ def scoring(scored: pd.DataFrame, summary: pd.DataFrame) -> str:
     ]
     if summary["p"].notna().any():
         sentences.append("Tests are paired, two-sided randomisation tests over questions, with Holm's correction.")
+    if summary.filter(["test"]).isin(["unpaired", "both"]).any(axis=None):
+        sentences.append("Where the questions differ, rates get Fisher's exact test, and the rest Welch's, unpaired.")
     if "training_seed" in scored and scored["training_seed"].nunique() > 1:
         sentences.append("Over training seeds, an interval also covers their t interval, and Welch's test must agree.")
     if is_selected(scored).any():

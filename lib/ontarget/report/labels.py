@@ -272,6 +272,10 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def markdown(text: str) -> str:
     """Escape text for Markdown."""
     return re.sub(r"([\\`*_|<>$~&]|\](?=[(\[]))", r"\\\1", _one_line(text))

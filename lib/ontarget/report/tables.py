@@ -22,7 +22,11 @@ from ontarget.values import several
 _RIVALS = ("method", "family", "arm", "model")  # the first of these that a summary has names the systems that compete
 _FEWEST_ANSWERS = 10  # below this, a bootstrap interval is too narrow to prove a lead
 _SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
-_PARTLY_PAIRED = "No star where a system and its baseline share under 90% of their questions: p is for those alone."
+_TESTS = {
+    "paired": "paired test",
+    "unpaired": "unpaired test where the prompts differ",
+    "both": "both a paired and an unpaired test where the prompts differ in part",
+}
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,7 @@ class _Markup:
         return text
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-_TEXT = _Markup(_printable, "{}", "*", " {}")
+_TEXT = _Markup(labels.printable, "{}", "*", " {}")
 _HTML = _Markup(html.escape, "<b>{}</b>", "*", ' <small style="opacity:.7">{}</small>')
 _MARKDOWN = _Markup(labels.markdown, "**{}**", "\\*", " {}")
 
@@ -123,14 +123,12 @@ class Table:
         notes = []
         if labels.notes_column(self.data, "p_holm").notna().any():
             baselines = " or ".join(self._baselines()) or "the baseline"
-            notes.append(f"*: p < 0.05 against {baselines} (paired test, with Holm's correction over its rivals).")
-        if labels.notes_column(self.data, "partly_paired").isin([True]).any():
-            notes.append(_PARTLY_PAIRED)
+            used = _items(self.data, "test") or ["paired"]
+            tests = ", or ".join(title for test, title in _TESTS.items() if test in used)
+            notes.append(f"*: p < 0.05 against {baselines} ({tests}, with Holm's correction over its rivals).")
         if _clear_leads(self.data, self.across).any():
             place = "row" if self.across == _rival_column(self.data) else "column"
-            notes.append(
-                f"Bold: ahead of all others in its {place}, by the paired test or by 95% intervals that do not overlap."
-            )
+            notes.append(f"Bold: ahead of all others in its {place}, by a test or 95% intervals that do not overlap.")
         return notes
 
     def _baselines(self) -> list[str]:
@@ -202,11 +200,11 @@ class Table:
         header, blocks = self._marked_up(_TEXT)
         all_rows = [row for _, rows in blocks for row in rows]
         widths = [max(map(len, column)) for column in zip(header, *all_rows)]
-        paragraphs = [_printable(self.caption)] if self.caption else []
+        paragraphs = [labels.printable(self.caption)] if self.caption else []
         for title, rows in blocks:
             lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
             paragraphs.append("\n".join([title, *lines] if title else lines))
-        paragraphs.append("\n".join(map(_printable, self.notes)))
+        paragraphs.append("\n".join(map(labels.printable, self.notes)))
         return "\n\n".join(paragraphs)
 
     def to_html(self) -> str:
@@ -274,8 +272,7 @@ def _items(data: pd.DataFrame, column: str) -> list[str]:
 def _starred(data: pd.DataFrame) -> pd.Series:
     """Return which figures differ from the baseline's. Compute is only counted, so it gets no star."""
     is_significant = labels.notes_column(data, "p_holm").astype(float) < 0.05
-    is_partly_paired = labels.notes_column(data, "partly_paired").isin([True])
-    return is_significant & ~is_partly_paired & (data["metric"] != "compute")
+    return is_significant & (data["metric"] != "compute")
 
 
 def _rival_column(data: pd.DataFrame) -> str | None:
@@ -307,7 +304,7 @@ def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
 
 
 def _differ(one: dict, other: dict, keys: list[str]) -> bool:
-    """Go by the paired test if one row is the other's baseline, and else by whether their intervals are apart."""
+    """Go by the test if one row is the other's baseline, and else by whether their intervals are apart."""
     unlike = [key for key in keys if str(one[key]) != str(other[key])]
     for tested, baseline in ((one, other), (other, one)):
         if len(unlike) == 1 and pd.notna(tested["_p"]) and str(tested["_baseline"]) == str(baseline[unlike[0]]):

@@ -147,7 +147,7 @@ def _why_no_winner(method: str, results: "_Results") -> str:
         return f"not of {name}"
     p_holm = results.p_holm(results.gain, method, other)
     if pd.isna(p_holm):
-        return f"shares too few questions with {name} to be tested against it"
+        return f"could not be tested against {name}"
     return f"by too little to tell from {name} (corrected p = {p_holm:.2f})"
 
 
@@ -163,8 +163,7 @@ class _Results:
                 summary = overall
         _check_one_row_each(summary, "recommend", "Keep one value of it, or merge them with summarize's by= or pool=.")
         self.rows = summary[summary["value"].notna()].copy()
-        for flag in ("selects", "partly_paired"):
-            self.rows[flag] = self.rows[flag].eq(True) if flag in self.rows else False
+        self.rows["selects"] = self.rows["selects"].eq(True) if "selects" in self.rows else False
 
         measured = list(self.rows["metric"].unique())
         self.sense_metrics = [name for name in SENSE if name in measured]
@@ -216,10 +215,10 @@ class _Results:
         return not self.is_tested(method, other) or self.p_holm(self.gain, method, other) < LEVEL
 
     def p_holm(self, metric: str, method: str, other: str) -> float:
-        """Return the corrected p between two methods, or NaN where no test speaks for their values."""
+        """Return the corrected p between two methods, or NaN where they were not tested."""
         if other not in self.baselines:
             method, other = other, method
-        tests = self.rows[(self.rows["metric"] == metric) & ~self.rows["partly_paired"]]
+        tests = self.rows[self.rows["metric"] == metric]
         return tests.loc[(tests["method"] == method) & (tests["baseline"] == other), "p_holm"].astype(float).max()
 
     def lost_sense(self, method: str) -> str | None:

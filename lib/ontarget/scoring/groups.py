@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SYSTEM, is_answered
+from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SEARCH, SYSTEM, is_answered
+from ontarget.data.cells import as_text
 from ontarget.errors import InputError, check_choice
-from ontarget.values import has_text, several
+from ontarget.values import digest, has_text, several
 
 # The same id may be another question under another value of these.
 _PROMPT_SETS = ("language", "source_language", "task", "set", "prompt_version")
@@ -100,8 +101,10 @@ def read_baseline(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict[s
     if baseline is None:
         return {}
     if not isinstance(baseline, dict):
-        column = "method" if "method" in frame or "model" not in frame else "model"
-        baseline = {column: getattr(baseline, "label", baseline)}
+        label = getattr(baseline, "label", baseline)
+        columns = list(frame.filter(["method", "model"])) or ["method"]
+        holders = [column for column in frame.filter(columns) if frame[column].isin([label]).any()]
+        baseline = {(holders or columns)[0]: label}
     for column, value in baseline.items():
         if column not in keys:
             raise InputError(f"A baseline needs groups by {column!r} to compare. Put that column in by=.")
@@ -112,13 +115,16 @@ def read_baseline(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict[s
 def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
     """Number each row's `_question` (the unit that is resampled), `_item` (what is paired) and `_seed`."""
     questions = _questions(frame)
+    names = questions
+    if "turn" in frame:
+        names = questions + " turn " + frame["turn"].map(as_text).replace("", "1").astype(object)
     prompt_sets = frame.filter(_PROMPT_SETS)
-    items = prompt_sets.drop(columns=list(baseline), errors="ignore").assign(_name=questions)
+    items = prompt_sets.drop(columns=list(baseline), errors="ignore").assign(_name=names)
     if baseline:
         texts = _prompt_texts(frame)
-        texts_per_question = texts.groupby(_numbered(prompt_sets.assign(_name=questions))).nunique()
-        if texts_per_question.max() > 1:  # the ids may be the row numbers of files in different orders
-            items["_name"] = texts.fillna(questions)
+        texts_per_name = texts.groupby(_numbered(prompt_sets.assign(_name=names))).nunique()
+        if texts_per_name.max() > 1:  # the ids may be the row numbers of different files
+            items["_name"] = (_earlier_prompts(frame) + texts).fillna(names)
     return frame.assign(
         _question=pd.factorize(questions, sort=True)[0],
         _item=_numbered(items),
@@ -135,9 +141,12 @@ def _questions(frame: pd.DataFrame) -> pd.Series:
     """Name each row's question: by `question`, else `id`, else its text, else its place among its system's rows."""
     system = list(frame.filter([*APART, "method", "training_seed", "language"]))
     questions = frame.groupby(system, dropna=False).cumcount().map("row {}".format).astype(object)
-    for column in frame.filter(["source_text", "prompt", "id", "question"]):
-        if column == "id" and frame["id"].is_unique:  # it merely numbers the rows of several systems
-            continue
+    columns = ["source_text", "prompt", "id", "question"]  # each overrules those before it
+    if "id" in frame and frame["id"].is_unique:  # it names answers, or merely numbers the rows of several systems
+        columns.remove("id")
+        if not frame["id"].map(as_text).str.isdecimal().all():
+            columns.insert(0, "id")
+    for column in frame.filter(columns):
         is_given = frame[column].notna() & (frame[column] != "")
         questions = frame[column].map(ascii).astype(object).where(is_given, questions)
     return questions
@@ -148,6 +157,15 @@ def _prompt_texts(frame: pd.DataFrame) -> pd.Series:
     for column in frame.filter(["prompt", "source_text"]):
         texts = frame[column].map(ascii).astype(object).where(frame[column].map(has_text), texts)
     return texts
+
+
+def _earlier_prompts(frame: pd.DataFrame) -> pd.Series:
+    """Return the user's earlier turns as one text. They tell the "ok" of one conversation from that of another."""
+    texts = []
+    for history in frame.get("history", [None] * len(frame)):
+        turns = history if isinstance(history, list) else []
+        texts.append(digest([turn["content"] for turn in turns if turn["role"] == "user"]))
+    return pd.Series(texts, index=frame.index, dtype=object)
 
 
 def split(frame: pd.DataFrame, keys: list[str], average: bool | str) -> list[Group]:
@@ -202,6 +220,21 @@ def pair(groups: list[Group], baseline: dict[str, Any]) -> None:
                 group.baseline = group
             elif len(matches) == 1:
                 group.baseline = matches[0]
+
+    logged = [group for group in groups if group.baseline is group and _is_from_elsewhere(group)]
+    for group in groups:
+        matches = [other for other in logged if _conditions(other.key) == _conditions(group.key)]
+        if group.baseline is None and len(matches) == 1:
+            group.baseline = matches[0]
+
+
+def _is_from_elsewhere(group: Group) -> bool:
+    """Return whether these answers stand beside generated ones and lack their settings, as a log beside its replay."""
+    return "max_new_tokens" in group.key and group.key["max_new_tokens"] is None
+
+
+def _conditions(key: dict[str, Any]) -> dict[str, Any]:
+    return {column: value for column, value in key.items() if column not in (*SYSTEM, *SEARCH, "style", *EDITIONS)}
 
 
 def _without_editions(key: dict[str, Any]) -> tuple:

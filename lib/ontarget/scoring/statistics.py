@@ -1,4 +1,4 @@
-"""Intervals and paired tests whose unit is the question, and Holm's correction."""
+"""Intervals and tests whose unit is the question, and Holm's correction."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from scipy import sparse, stats
 LEVEL = 0.05  # of every test; intervals are 95%
 _TAIL = LEVEL / 2
 _DRAWS_PER_RIVAL = 100  # so that the smallest possible p is still under 0.01 after the correction
+_FEWEST_QUESTIONS = 10  # below this, the bootstrap's spread is too small to test by
 _MAX_WEIGHTS = 2**22  # random weights held in memory at once
 
 
@@ -98,18 +99,22 @@ def estimate(sample: Sample, *, is_rate: bool, resamples: int, seed: int) -> tup
 
 
 def _bootstrap_interval(sample: Sample, resamples: int, seed: int) -> tuple[float, float]:
+    if len(np.unique(sample.questions)) == 1:
+        return np.nan, np.nan
+    low, high = np.nanquantile(_bootstrap_values(sample, resamples, seed), [_TAIL, 1 - _TAIL])
+    return low, high
+
+
+def _bootstrap_values(sample: Sample, resamples: int, seed: int) -> np.ndarray:
     grid = _Grid(sample)
     size = len(grid.questions)
-    if size == 1:
-        return np.nan, np.nan
     sums = grid.sums(sample)
     rng = np.random.default_rng(seed)
     values = []
     for draws in grid.batches(resamples):
         times_drawn = rng.multinomial(size, np.full(size, 1 / size), draws)
         values.append(grid.values(times_drawn @ sums))
-    low, high = np.nanquantile(np.concatenate(values), [_TAIL, 1 - _TAIL])
-    return low, high
+    return np.concatenate(values)
 
 
 def _rate_interval(sample: Sample) -> tuple[float, float]:
@@ -151,27 +156,61 @@ def _effective_sample(sample: Sample) -> tuple[float, float, float]:
     return rate, float(np.clip(size, fewest, most)), fewest
 
 
-def is_partly_paired(rival: Sample, baseline: Sample) -> bool:
-    """Return whether the two share too little for a test on the shared items to speak for their values."""
-    if set(np.unique(rival.parts)) != set(np.unique(baseline.parts)):
-        return True
-    return len(np.intersect1d(rival.items, baseline.items)) < 0.9 * len(np.union1d(rival.items, baseline.items))
+def choose_test(rival: Sample, baseline: Sample) -> str:
+    """Return `paired` for nearly the same items, `unpaired` for mostly different ones, and else `both`."""
+    rival_items = set(rival.items)
+    baseline_items = set(baseline.items)
+    n_shared = len(rival_items & baseline_items)
+    if n_shared >= 0.9 * len(rival_items | baseline_items) and set(rival.parts) == set(baseline.parts):
+        return "paired"
+    if n_shared < 0.5 * min(len(rival_items), len(baseline_items)):
+        return "unpaired"
+    return "both"
 
 
-def paired_test(rival: Sample, baseline: Sample, *, rivals: int, resamples: int, seed: int) -> float:
-    """Return the two-sided p on the items that both answered, or NaN if there are none.
+def p_value(
+    test: str, rival: Sample, baseline: Sample, *, is_rate: bool, rivals: int, resamples: int, seed: int
+) -> float:
+    """Return the two-sided p of a test, or NaN. `rivals` is the number of tests that Holm's correction will cover.
 
-    With several training seeds it is the larger of the p over questions and the p over seeds. `rivals` is the number
-    of tests that Holm's correction will cover.
+    Under `both`, the gap must hold over all answers and on the shared items, so that easier items win nothing.
+    With several training seeds, it must hold over those too. The p is the largest of these tests'.
     """
-    rival = rival.select(np.isin(rival.items, baseline.items))
-    baseline = baseline.select(np.isin(baseline.items, rival.items))
-    if not len(rival.items):
-        return np.nan
-    p = _randomisation_test(rival, baseline, rivals, resamples, seed)
+    p_values = []
+    if test != "paired":
+        p_values.append(_fisher_test(rival, baseline) if is_rate else _bootstrap_test(rival, baseline, resamples, seed))
+    if test != "unpaired":
+        whole_gap = value_of(rival) - value_of(baseline)
+        rival = rival.select(np.isin(rival.items, baseline.items))
+        baseline = baseline.select(np.isin(baseline.items, rival.items))
+        if test == "both" and whole_gap * (value_of(rival) - value_of(baseline)) < 0:
+            return 1.0
+        p_values.append(_randomisation_test(rival, baseline, rivals, resamples, seed))
     if _has_several_seeds(rival) or _has_several_seeds(baseline):
-        p = max(p, _welch_test(_values_by_seed(rival), _values_by_seed(baseline)))
-    return p
+        p_values.append(_welch_test(_values_by_seed(rival), _values_by_seed(baseline)))
+    return float(np.max(p_values))
+
+
+def _fisher_test(rival: Sample, baseline: Sample) -> float:
+    """Return the p of Fisher's exact test on two rates, each at the effective sample size of its interval."""
+    table = []
+    for sample in (rival, baseline):
+        rate, size, _ = _effective_sample(sample.select(sample.weights > 0))
+        table.append([round(rate * size), round((1 - rate) * size)])
+    return stats.fisher_exact(table).pvalue
+
+
+def _bootstrap_test(rival: Sample, baseline: Sample, resamples: int, seed: int) -> float:
+    """Return the p of Welch's t test, with each value's error from the bootstrap over its questions."""
+    figures = []
+    for sample in (rival, baseline):
+        size = len(np.unique(sample.questions))
+        if size < _FEWEST_QUESTIONS:
+            return np.nan
+        error = np.nanstd(_bootstrap_values(sample, resamples, seed))
+        deviation = max(error * size / np.sqrt(size - 1), 1e-9)  # of one question
+        figures += [value_of(sample), deviation, size]
+    return stats.ttest_ind_from_stats(*figures, equal_var=False).pvalue
 
 
 def _randomisation_test(rival: Sample, baseline: Sample, rivals: int, resamples: int, seed: int) -> float:

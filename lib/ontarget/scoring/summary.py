@@ -39,8 +39,9 @@ def summarize(
     Answers of different models, tasks, sets, searches, detectors, weights or versions get rows of their own, whatever
     `by` says. `pool` names such columns to merge on purpose.
 
-    `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. `p` is the paired test
-    against it, and `p_holm` is `p` corrected for the number of rivals.
+    `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. `p` is the test against it,
+    and `p_holm` is `p` corrected for the number of rivals. `test` is `paired` for the same prompts, `unpaired` for
+    different ones, and `both` in between.
 
     A value over several languages is over all answers. In a summary by language, `average=True` adds that value as
     `all`, and the papers' unweighted mean, English apart, as `avg`. In any other it gives that mean instead.
@@ -64,7 +65,7 @@ def summarize(
         measurer = _Measurer(name, data_dir, resamples, seed)
         results = {group: measurer.measure(group) for group in all_groups}
         if baseline and name not in COMPARISONS:
-            _add_tests(results, resamples, seed)
+            _add_tests(results, METRICS[name].rate, resamples, seed)
         for group, result in results.items():
             notes = [*_scope_notes(group, METRICS[name], average), *result.notes]
             row = descriptions[group] | result.figures | {"metric": name, "notes": _joined(notes)}
@@ -112,7 +113,6 @@ def _describe(group: Group, baseline: dict[str, Any]) -> dict[str, Any]:
     description = {
         "n_unanswered": sum(len(cell.all_rows) - len(cell.rows) for cell in group.cells),
         "selects": any(CHECKED_BY in cell.rows and is_selected(cell.rows).any() for cell in group.cells),
-        "partly_paired": False,
         "models": _joined(str(model) for model in _distinct(group, "model") if model is not None),
         "baseline": ", ".join(map(str, baseline.values())),
     }
@@ -258,7 +258,7 @@ def _with_trusted_verdicts(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
     return rows, notes
 
 
-def _add_tests(results: dict[Group, _Result], resamples: int, seed: int) -> None:
+def _add_tests(results: dict[Group, _Result], is_rate: bool, resamples: int, seed: int) -> None:
     """Test each group against its baseline. The rivals of one baseline are the family of Holm's correction."""
     n_rivals = Counter(group.baseline for group in results if group.baseline is not group)
     families: dict[Group, list[_Result]] = {}
@@ -274,16 +274,25 @@ def _add_tests(results: dict[Group, _Result], resamples: int, seed: int) -> None
         baseline = results[group.baseline].sample
         if baseline is None:
             continue
-        p = statistics.paired_test(
-            result.sample, baseline, rivals=n_rivals[group.baseline], resamples=resamples, seed=seed
+        if group.is_mean and _languages(group) != _languages(group.baseline):
+            result.notes.append("No test of a mean over other languages than the baseline's.")
+            continue
+        test = statistics.choose_test(result.sample, baseline)
+        rivals = n_rivals[group.baseline]
+        p = statistics.p_value(
+            test, result.sample, baseline, is_rate=is_rate, rivals=rivals, resamples=resamples, seed=seed
         )
         if np.isnan(p):
-            result.notes.append("No test where a system shares no prompt with the baseline.")
+            result.notes.append("No test where a system or the baseline has too few questions.")
             continue
-        result.figures |= {"p": p, "partly_paired": statistics.is_partly_paired(result.sample, baseline)}
+        result.figures |= {"p": p, "test": test}
         families.setdefault(group.baseline, []).append(result)
 
     for family in families.values():
         corrected = statistics.holm(pd.Series([result.figures["p"] for result in family]))
         for result, p_holm in zip(family, corrected):
             result.figures["p_holm"] = p_holm
+
+
+def _languages(group: Group) -> set[str]:
+    return {cell.language for cell in group.cells}
