@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
+from conftest import ROOT
 from ontarget.scoring.sense import correct, useful
 from test_framing import chat, texts
 
@@ -35,6 +36,113 @@ def test_a_gold_answer_counts_as_whole_words_however_it_is_written(gold, right, 
     assert correct(rows).tolist() == [1] * len(right) + [0] * len(wrong)
 
 
+CASES = [json.loads(line) for line in (ROOT / "tests/cases/gold.jsonl").read_text("utf-8").splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["answer"])
+def test_the_cases(case):
+    rows = pd.DataFrame([case, case | {"task": "mgsm"}] if case["kind"] == "number" else [case])
+    assert set(correct(rows)) == {case["correct"]}
+
+
+@pytest.mark.parametrize(
+    ("language", "gold", "right", "wrong"),
+    [
+        (
+            "en",
+            "57500",
+            [r"\boxed{57{,}500}", r"$57,\!500$", r"57\text{,}500", r"57\;500", "57.5 thousand"],
+            ["57, 500"],
+        ),
+        (
+            "en",
+            "18",
+            [r"\boxed{\text{18 eggs}} after 4", r"\mathbf{18}\,\text{m}^2"],
+            [r"18, no: \boxed{21}", "18 million"],
+        ),
+        ("en", "1/2", [r"\frac{1}{2}"], [r"\frac{2}{1}"]),
+        ("en", "1.2 million", ["1,200,000", "12 lakh", r"1.2\text{ million}"], ["1.2 billion", "1.2"]),
+        ("de", "2500000", ["2,5 Mio. Euro", "2 Millionen 500 Tausend"], ["2,5 Milliarden", "2,5 m"]),
+        ("de", "3000000000000", ["3 Billionen", "1 Billion oder 3 Billion"], ["3 Milliarden"]),
+        ("es", "3000000000", ["3 mil millones", "3000 millones"], ["3 mil", "3 millones"]),
+        ("ru", "70000", ["70 тыс. рублей", "70 тысяч"], ["70 млн"]),
+        ("hi", "150000", ["1.5 लाख", "1 लाख 50 हज़ार"], ["1.5 करोड़"]),
+        ("th", "70000", ["7 หมื่นบาท"], ["7 แสนบาท"]),
+        ("ja", "57500", ["5万7500円", "5万7,500円", "5万7千5百円", "五万七千五百円", "５.７５万"], ["5万円と7500円"]),
+        ("ja", "125000000", ["1.25億人", "1億2500万人", "1億2千500万人"], ["1.25万人"]),
+        ("ko", "57500", ["5만 7500원", "5만 7천 5백 원"], ["5만 원"]),
+        ("zh", "7万", ["70,000元", "七萬元", "7 万"], ["7元", "17万", "十七万"]),
+        ("zh", "18", ["十八个", "18千克"], ["十八万", "18万", "二十八"]),
+        ("zh", "105", ["一百零五"], ["一百五十"]),
+        ("ar", "القاهرة", ["بالقاهرة", "وللقاهرة", "فالقاهرة"], ["المقاهرة"]),
+        ("ar", "مصر", ["ولمصر", "كمصر"], ["المصري", "مصرف"]),
+        ("he", "ירושלים", ["בירושלים", "ומירושלים", "שבירושלים"], ["ירושלמי"]),
+        ("ru", "Иван Толстой", ["Иваном Толстым", "Ивана Толстого"], ["Иванов Толстой"]),
+        ("ru", "Варшава", ["в Варшаву", "под Варшавой"], ["Варшавянка"]),
+        ("ru", "Александр", ["Александром"], ["в Александрии"]),
+        ("ru", "красная площадь", ["на Красной площади"], ["на красной площадке"]),
+        ("ru", "четвертичный период", ["в четвертичном периоде"], ["четвёртый период"]),
+        ("cs", "Praha", ["v Praze"], ["pražský"]),
+        ("de", "Vereinigte Staaten", ["in den Vereinigten Staaten"], ["Vereinte Nationen"]),
+        ("es", "Julio", ["Julio"], ["Julia"]),
+        ("en", "Manning", ["Manning's"], ["a man"]),
+        ("yo", "Lagos", ["Lagos"], ["Lago"]),
+        ("zh", "臺灣", ["在台湾"], ["台北"]),
+        ("en", "C", ["in C.", "C/C++", "C+D"], ["C++", "C#", "C++17", "C♯"]),
+        ("ja", "C#", ["C#です", "言語はc♯"], ["Cです", "C++です"]),
+        ("en", "C++", ["C++17", "(c++)"], ["C", "C#"]),
+        ("ja", "京都", ["京都府です", "東京都ではなく京都です", "京都"], ["東京都です", "東京都"]),
+        ("ja", "タイ", ["タイです", "タイ王国です"], ["タイプです", "スタイルです"]),
+        ("zh", "印度", ["在印度北部", "印度人"], ["在印度尼西亚", "在印度尼西亞"]),
+        ("zh", "海南", ["在海南省"], ["在上海南部"]),
+        ("ko", "인도", ["인도에서", "인도입니다"], ["인도네시아입니다"]),
+    ],
+)
+def test_an_answer_is_read_as_its_language_writes_it(language, gold, right, wrong):
+    rows = pd.DataFrame({"answer": right + wrong, "gold": gold, "language": language})
+    assert dict(zip(rows["answer"], correct(rows))) == dict.fromkeys(right, 1) | dict.fromkeys(wrong, 0)
+
+
+@pytest.mark.parametrize("task", ["mgsm", None])
+@pytest.mark.parametrize(
+    ("answer", "result"),
+    [
+        ("They lay 18 eggs in 3 days.", 18),
+        ("The 6 hens lay 18 eggs over the 3-day period.", 18),
+        ("They lay 18 eggs (6 × 3).", 18),
+        ("That makes (6 × 3) = 18 eggs.", 18),
+        ("6 hens lay 6 eggs in 3 days.", 6),
+        ("At first I thought 18, but it is 6 eggs.", 6),
+        ("At first I thought 18, but it is 21.", 21),
+        ("It is 18 / 6 = 3 daily.", 3),
+        ("The answer is $\\boxed{18}$, or 21 with luck.", 18),
+    ],
+)
+def test_a_sum_has_one_result_whatever_follows_it(answer, result, task):
+    rows = pd.DataFrame({"gold": [3, 6, 18, 21], "answer": answer, "task": task, "language": "en"})
+    rows["prompt"] = "How many eggs do 6 hens lay in 3 days?"
+    assert rows["gold"][correct(rows) == 1].tolist() == [result]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "When did Apollo 11 land?", "gold": "1969", "answer": "In 1969, after 4 days."},
+        {"prompt": "How many moons had Mars in 2020?", "gold": "2", "answer": "It had 2, found in 1877."},
+        {
+            "prompt": "How many arches has bridge 7 on road 9?",
+            "gold": "23",
+            "answer": "23, and 2 towers.",
+            "context": PASSAGE,
+        },
+        {"prompt": "How many million live there?", "gold": "8", "answer": "About 8 million.", "language": "en"},
+        {"prompt": "3个月存多少万元？", "gold": "7", "answer": "7万元。", "language": "zh"},
+    ],
+)
+def test_a_fact_may_stand_among_other_numbers_and_in_the_unit_that_was_asked_for(row):
+    assert correct(pd.DataFrame([row])).tolist() == [1]
+
+
 def test_a_sum_is_judged_by_its_last_number():
     said = {"9 × 2 = 18 $.": 1, "18 - 2 = 16": 0, "答えは１８ドルです": 1, "উত্তর ১৮": 1, "20-18": 1, "dix-huit": 0}
     said |= {"Il reste -18.": 0, "= −18": 0, "- 18": 1}
@@ -52,6 +160,8 @@ def test_a_copy_of_most_of_the_passage_is_not_correct():
         ("The old bridge over the Lenno has 23 arches.", ""),
         ("The old bridge over the Lenno, built by Dr. John F. Lee in stone, has 23 arches.", " It is very long."),
         ("Die alte Brücke, die am 3. Mai eröffnet wurde, hat 23 Bögen.", "\nSie ist sehr lang."),
+        ("The old bridge of Mrs. Lee, from approx. 1900,\nand over the Lenno, has 23 arches.", " It is very long."),
+        (f"The bridge has 23 arches{''.join(f', arch {n} is old' for n in range(40))}.", ""),
         ("莱诺河上的那座古老的桥有23个拱。", "它很长。"),
     ],
 )

@@ -1,29 +1,31 @@
 """Whether an answer is right, by its row's `gold` and with no judge."""
 
-import unicodedata
 from decimal import Decimal
 
 import pandas as pd
 import regex
 
+from ontarget.data.cells import as_text
 from ontarget.data.chats import passage
 from ontarget.data.frames import golds
 from ontarget.reasoning import split_reasoning
+from ontarget.scoring.numerals import Number, find_numbers, normalize, without_asked_scale
+from ontarget.scoring.phrases import Text, fold
 
-_ARITHMETIC_TASK = "mgsm"  # its answers are judged by their last number
+_ARITHMETIC_TASK = "mgsm"  # all its questions are sums
 _COPIED_SHARE = 0.5  # of a passage's word triples
-_MAX_SENTENCE = 500  # characters; more is a passage without full stops, as Thai is written
+_MAX_SENTENCE = 500  # characters; more, without a full stop, is a passage as Thai is written
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Hangul}"
-_WORD = regex.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
-# In other scripts a mark is a vowel, and no accent.
-_ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}]\p{M}*)\p{M}")
-_GROUPED_DIGITS = r"[1-9]\d{0,2}(?:[ ,.'’٬]\d{3})+(?!\d)|[1-9]\d?(?:,\d\d)+,\d{3}(?!\d)"  # the second is India's way
-_NUMBER = regex.compile(rf"(?<!\d)({_GROUPED_DIGITS}|\d+)(?:[.,٫](\d+))?")
-_MINUS = regex.compile(r"(?<![\w)])[-−]\Z")  # a sign, and no dash between two things
 _NAME = regex.compile(r"\W*[\p{Lu}\d](?:.*\s\W*[\p{Lu}\d])?\S*\s*")  # first and last words are capitalised, or numbers
-_ABBREVIATION = r"\b(?:\p{Lu}\p{Ll}?|\d\d?)\."  # "F.", "Dr.", and the German "3. Mai"
-_SENTENCE_BREAK = regex.compile(rf"(?<=[.!?؟।]\p{{P}}*)(?<!{_ABBREVIATION})\s+(?!\p{{Ll}})|(?<=[。！？])|\n")
+_YEAR = regex.compile(r"1\d{3}|20\d\d")
+_BOX = regex.compile(r"\\(?:boxed|fbox)(\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})")  # with braces three deep
+_ASIDE = regex.compile(r"(?<!\\)\((?<=\d[^=+×*/:\d]{1,40})[^()]*\)(?![^=]*=)")  # "18 eggs (6 × 3)"
+_UNIT = regex.compile(r"[\s*$}-]*([\p{Han}\p{Hangul}\p{Katakana}%]|\p{L}[\p{L}\p{M}]?)")  # how the next word begins
+_FULL_STOP = r"[.!?؟।。！？]\p{P}{0,3}"
+_ABBREVIATION = r"\b(?:\p{Lu}\p{Ll}?|\p{Ll}|\d\d?|Mrs|Prof|Inc|Ltd|Gen|Rev|vs|bzw|Sra|EE|UU|им|св)\."  # "F.", "3. Mai"
+_SENTENCE_BREAK = regex.compile(
+    rf"(?<={_FULL_STOP})(?<!{_ABBREVIATION})\s+(?![\s\p{{Ll}}\d])|(?<=[。！？])|\n(?!\p{{Ll}})"
+)
 
 
 def correct(rows: pd.DataFrame) -> pd.Series:
@@ -38,40 +40,113 @@ def useful(rows: pd.DataFrame) -> pd.Series:
 
 
 def _records(rows: pd.DataFrame) -> list[dict]:
-    return rows.filter(["answer", "gold", "context", "task", "verdict"]).to_dict("records")
+    columns = ["answer", "gold", "prompt", "context", "task", "verdict", "language", "context_language"]
+    return rows.filter(columns).to_dict("records")
+
+
+def _language(row: dict, column: str = "language") -> str:
+    return as_text(row.get(column)).partition("-")[0]
+
+
+def _text(text: str, row: dict) -> Text:
+    return Text(normalize(text), _language(row))
 
 
 def _is_bare_name(row: dict) -> bool:
-    answer_words = _words(split_reasoning(row["answer"])[0])
-    return any(_NAME.fullmatch(gold) and _words(gold) == answer_words for gold in golds(row["gold"]))
+    answer_words = _text(split_reasoning(row["answer"])[0], row).words
+    return any(_NAME.fullmatch(gold) and _text(gold, row).words == answer_words for gold in golds(row["gold"]))
 
 
 def _is_correct(row: dict) -> bool | None:
-    gold_answers = golds(row["gold"])
-    gold_phrases = [" ".join(words) for words in map(_words, gold_answers) if words]
-    if not gold_phrases:
+    phrases = [_text(gold, row) for gold in golds(row["gold"])]
+    phrases = [phrase for phrase in phrases if phrase.words]
+    if not phrases:
         return None
+    language = _language(row)
+    question = normalize(as_text(row.get("prompt")))
     answer = split_reasoning(row["answer"])[0]
+    is_sum = _is_sum(row, question, phrases)
+    boxes = _BOX.findall(answer)
+    if is_sum and boxes:
+        answer = boxes[-1]
+    answer = normalize(answer)
+    readings = {answer, without_asked_scale(answer, question, language)}
+
+    if is_sum:
+        right = set()
+        for gold in golds(row["gold"]):
+            right.update(map(_signed, find_numbers(normalize(gold), language)[-1:]))
+        return any(right & _results(reading, question, language) for reading in readings)
+    languages = {language, _language(row, "context_language")}
+    for reading in readings:
+        text = Text(reading, language)
+        if any(text.holds(phrase, languages) for phrase in phrases):
+            return not _is_copy(text.words, row)
+    return False
+
+
+# Sums
+
+
+def _is_sum(row: dict, question: str, phrases: list[Text]) -> bool:
+    """Return whether the answer works toward one number, so that to mention the gold on the way is not enough."""
     if row.get("task") == _ARITHMETIC_TASK:
-        number = _last_number(answer)
-        return number is not None and number in map(_last_number, gold_answers)
-    answer_words = _words(answer)
-    answer_text = f" {' '.join(answer_words)} "
-    if not any(f" {phrase} " in answer_text for phrase in gold_phrases):
+        return True
+    if not all(len(phrase.words) == 1 and phrase.words[0][0].isdigit() for phrase in phrases):
         return False
-    return not _is_copy(answer_words, passage(row))
+    if _BOX.search(row["answer"]):
+        return True
+    if passage(row) or any(_YEAR.fullmatch(phrase.words[0]) for phrase in phrases):
+        return False
+    given = [number for number in find_numbers(question, _language(row)) if not _YEAR.fullmatch(f"{number.value:.0f}")]
+    is_story = _SENTENCE_BREAK.search(question.strip()[:-1]) is not None
+    return len(given) > 1 or (len(given) == 1 and is_story)
 
 
-def _is_copy(answer_words: list[str], context: str) -> bool:
+def _results(answer: str, question: str, language: str) -> set[Decimal]:
+    """Return the last number that does not restate the question: 18 in "18 eggs in 3 days".
+
+    A closing sentence whose numbers all seem restated may be the result after all, so its last number counts too.
+    """
+    given = {_quantity(question, number) for number in find_numbers(question, language)}
+    results = set()
+    for sentence in reversed(_SENTENCE_BREAK.split(answer)):
+        sentence = _ASIDE.sub("", sentence)
+        numbers = find_numbers(sentence, language)
+        for number in reversed(numbers):
+            value, unit = _quantity(sentence, number)
+            is_computed = sentence[: number.start].rstrip(" $*\\").endswith("=")
+            if is_computed or not unit or (value, unit) not in given:
+                return results | {_signed(number)}
+        if not results:
+            results.update(map(_signed, numbers[-1:]))
+    return results
+
+
+def _quantity(text: str, number: Number) -> tuple[Decimal, str]:
+    unit = _UNIT.match(text, number.end)
+    return number.value, fold(unit[1]) if unit else ""
+
+
+def _signed(number: Number) -> Decimal:
+    return -number.value if number.is_negative else number.value
+
+
+# Copies
+
+
+def _is_copy(answer_words: list[str], row: dict) -> bool:
     """Return whether the answer repeats most of the passage. Repeating one sentence of it is no copy."""
+    context = passage(row)
     copied = _triples(answer_words)
-    whole = _triples(_words(context))
+    whole = _triples(_text(context, row).words)
     if len(copied & whole) <= _COPIED_SHARE * len(whole):
         return False
     sentences = _SENTENCE_BREAK.split(context)
-    if max(map(len, sentences)) > _MAX_SENTENCE:
-        return True
-    by_sentence = [_triples(_words(sentence)) for sentence in sentences]
+    for sentence in sentences:
+        if len(sentence) > _MAX_SENTENCE and not regex.search(rf"{_FULL_STOP}\s*$", sentence):
+            return True
+    by_sentence = [_triples(_text(sentence, row).words) for sentence in sentences]
     by_sentence.remove(max(by_sentence, key=lambda triples: len(copied & triples)))
     others = set().union(*by_sentence)
     return len(copied & others) > _COPIED_SHARE * len(others)
@@ -79,35 +154,3 @@ def _is_copy(answer_words: list[str], context: str) -> bool:
 
 def _triples(words: list[str]) -> set[tuple[str, ...]]:
     return set(zip(words, words[1:], words[2:]))
-
-
-def _last_number(text: str) -> Decimal | None:
-    text = _folded(text)
-    matches = list(_NUMBER.finditer(text))
-    if not matches:
-        return None
-    number = Decimal(_plain_number(matches[-1]))
-    if _MINUS.search(text, endpos=matches[-1].start()):
-        return -number
-    return number
-
-
-def _words(text: str) -> list[str]:
-    """Return the folded words, with numbers in one form. In a script without spaces, each character is a word."""
-    return _WORD.findall(_NUMBER.sub(_plain_number, _folded(text)))
-
-
-def _folded(text: str) -> str:
-    """Return the text without case or accents, and with ASCII digits."""
-    text = regex.sub(r"\p{No}", " ", text)  # or normalising would make 6½ into 61⁄2
-    text = unicodedata.normalize("NFKD", text).casefold()
-    text = unicodedata.normalize("NFC", _ACCENT.sub("", text))
-    text = text.replace("ı", "i").replace("{,}", ",")  # Turkish's dotless i, and LaTeX's thousands separator
-    return regex.sub(r"\d", lambda digit: str(unicodedata.digit(digit[0], 0)), text)
-
-
-def _plain_number(match: regex.Match) -> str:
-    """Return a matched number without separators or trailing zeros, between spaces."""
-    whole = regex.sub(r"\D", "", match[1])
-    number = Decimal(f"{whole}.{match[2] or 0}")
-    return f" {number.normalize():f} "
