@@ -1,7 +1,8 @@
-"""`language="auto"`: an answer is wanted in the language that the user wrote in."""
+"""`language="auto"`: which language a conversation wants its next answer in. docs/languages.md gives the rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any
 
 import pandas as pd
 
@@ -9,102 +10,128 @@ from ontarget import languages
 from ontarget.columns import LANGUAGE_SOURCE, SOURCES, spare_names
 from ontarget.errors import InputError
 from ontarget.values import has_text
-from ontarget.verdicts import lexicon, rules
+from ontarget.verdicts import asking, own_words
+from ontarget.verdicts.asking import Asked, Role
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.repeats import request_in
-from ontarget.verdicts.text import HAN, blank_non_prose, blank_quotations, units
 
-_ENOUGH = 3  # words: a shorter turn, such as "ok" or "merci", does not change the language of a conversation
-_SURE = 0.7  # a language without a word list to check against needs this probability
+Turn = tuple[str, str]  # (role, text)
+_LONG = 8  # words
 
 
 def with_languages(frame: pd.DataFrame, detector: Detector) -> pd.DataFrame:
     """Return the rows with `auto` replaced by a language, or by `und`, and with a `language_source`."""
     if LANGUAGE_SOURCE in frame and not all(cell in SOURCES for cell in frame[LANGUAGE_SOURCE].dropna() if cell != ""):
         frame = frame.rename(columns=spare_names(frame.columns, [LANGUAGE_SOURCE]))
-    sources = [cell if has_text(cell) else "given" for cell in frame.get(LANGUAGE_SOURCE, [None] * len(frame))]
+    sources: list[str | None] = ["given"] * len(frame)
+    if LANGUAGE_SOURCE in frame:
+        sources = [cell if has_text(cell) else "given" for cell in frame[LANGUAGE_SOURCE]]
+
     is_auto = (frame["language"] == languages.AUTO).to_numpy()
     if is_auto.any():
         if "prompt" not in frame:
             raise InputError("language='auto' reads the users' turns, but there is no 'prompt' column. Add it.")
-        language_of_turn = cache(partial(_language_of_turn, detector))
+        resolver = _Resolver(detector)
         varieties = languages.of_rows(frame)
-        for i, row in zip(is_auto.nonzero()[0], frame[is_auto].to_dict("records")):
-            varieties[i] = _language_of_conversation(row, language_of_turn)
-            sources[i] = "question"
+        cells = frame[is_auto].reindex(columns=["prompt", "system", "history"]).itertuples(index=False)
+        for i, (prompt, system, history) in zip(is_auto.nonzero()[0], cells):
+            varieties[i], sources[i] = resolver.resolve(prompt, earlier_turns(system, history))
         frame = languages.assign(frame, varieties)
-    frame = frame.assign(language_source=sources)
-    return frame.assign(language_source=frame[LANGUAGE_SOURCE].mask(frame["language"] == languages.UNKNOWN))
+    is_told = (frame["language"] != languages.UNKNOWN).to_numpy()
+    return frame.assign(language_source=pd.Series(sources, index=frame.index, dtype="str").where(is_told).array)
 
 
 def other_languages(turn: str, earlier: tuple[str, ...] = ()) -> frozenset[str]:
-    """Return the bare tags of the languages whose words may rightly appear beside the wanted one."""
-    return frozenset()
+    """Return the bare tags of the languages whose words may rightly appear beside the wanted one.
+
+    These are all of two or more that are asked for, and any whose words are the subject. `earlier` holds the system
+    prompt and the user's earlier turns. A subject lasts from the first of those, as a lesson does, and from the last.
+    """
+    asked = asking.read(turn)
+    subjects = set(asked.subjects)
+    for text in (*earlier[:1], *earlier[-1:]):
+        subjects |= asking.read(text).subjects
+    wanted = asked.wanted or _standing([("user", text) for text in (*earlier, turn)], asking.read)
+    if len(wanted) > 1:
+        subjects.update(wanted)
+    return frozenset(map(languages.tag, subjects - asked.refused))
 
 
-def _language_of_conversation(row: dict, language_of_turn: Callable[[str], str | None]) -> str:
-    """Return the language of the user's latest turn that tells. Short turns count only if there are no others."""
-    turns = [row["prompt"]]
-    if isinstance(row.get("history"), list):
-        turns += [turn["content"] for turn in reversed(row["history"]) if turn["role"] == "user"]
-    long_turns = [turn for turn in turns if has_text(turn) and _is_long_enough(turn)]
-    for turn in long_turns or turns:
-        language = language_of_turn(turn)
-        if language:
-            return language
-    return languages.UNKNOWN
+def earlier_turns(system: Any, history: Any) -> list[Turn]:
+    """Return the turns before a row's prompt, from its cells `system` and `history`."""
+    turns = [("system", system)] if has_text(system) else []
+    if isinstance(history, list):
+        turns += [(turn["role"], turn["content"]) for turn in history]
+    return turns
 
 
-def _language_of_turn(detector: Detector, turn: str) -> str | None:
-    """Return the language of what is asked, or else of the whole turn, which may be mostly a passage in another."""
-    prose = blank_non_prose(turn)
-    request = blank_quotations(request_in(prose))
-    if _is_long_enough(request):
-        language = _sure_language(detector, request)
-        if language:
-            return _with_chinese_script(language, request)
-    language = _sure_language(detector, prose)
-    if not language:
-        return None
-    if request != prose and _is_in_another_language(detector, request, language):
-        return _language_of_turn(detector, request)  # a short instruction over a text in another language
-    return _with_chinese_script(language, prose)
+def _standing(turns: Sequence[Turn], read: Callable[[str, bool], Asked]) -> tuple[str, ...]:
+    """Return the varieties of the latest request that stands, unless it has been withdrawn."""
+    refused: set[str] = set()
+    for i in reversed(range(len(turns))):
+        role, text = turns[i]
+        if role not in ("user", "system"):
+            continue
+        asked = read(text, role == "system")
+        if asked.role == Role.STANDING or (role == "system" and asked.wanted):
+            # A system prompt that asks for the user's language names another only as a last resort.
+            later = turns[i:] if role == "system" else turns[i + 1 :]
+            if any(asking.asks_for_own_language(text) for role, text in later if role in ("user", "system")):
+                return ()
+            return tuple(variety for variety in asked.wanted if variety not in refused)
+        refused |= asked.refused
+    return ()
 
 
-def _is_long_enough(turn: str) -> bool:
-    return len(units(blank_non_prose(turn))) >= _ENOUGH
+class _Resolver:
+    """Applies the four rules. It reads each text once, since a log's rows share their earlier turns."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self.read = cache(asking.read)
+        self.own_language = cache(partial(own_words.language, detector))
+        self.length = cache(own_words.length)
+
+    def resolve(self, prompt: str, earlier: list[Turn]) -> tuple[str, str | None]:
+        """Return the wanted variety, and the rule that told it."""
+        asked = self.read(prompt, False)
+        language, source = self._first_rule(asked, prompt, earlier)
+        if not language or not self.detector.knows(language) or languages.tag(language) in asked.refused:
+            return languages.UNKNOWN, None
+        return language, source
+
+    def _first_rule(self, asked: Asked, prompt: str, earlier: list[Turn]) -> tuple[str | None, str]:
+        if asked.wanted:
+            return asked.wanted[0], "request"
+        standing = _standing([*earlier, ("user", prompt)], self.read)
+        if standing:
+            return standing[0], "standing"
+        own = self.own_language(prompt)
+        if not earlier or self._is_long_enough(prompt):
+            return own, "question"
+        so_far = self._language_so_far(earlier)
+        if own and (not so_far or _has_new_script(own, so_far)):
+            return own, "question"
+        return so_far, "earlier"
+
+    def _language_so_far(self, earlier: list[Turn]) -> str | None:
+        """Go by the user's latest turn that is long enough. Failing that, by a short one, or by the assistant's."""
+        user_turns = [text for role, text in reversed(earlier) if role == "user"]
+        for text in user_turns:
+            asked = self.read(text, False)
+            if asked.role == Role.TASK:  # "Write a poem in French", and then "Another"
+                return asked.wanted[0]
+            if self._is_long_enough(text):
+                return self.own_language(text)
+        greetings = [text for role, text in reversed(earlier) if role == "assistant"]
+        return next(filter(None, map(self.own_language, user_turns + greetings)), None)
+
+    def _is_long_enough(self, turn: str) -> bool:
+        """Return whether a turn sets the language. A long one does even if that is unknown, as with romanised Hindi."""
+        if self.own_language(turn):
+            return self.length(turn) >= own_words.ENOUGH
+        return self.length(turn) >= _LONG
 
 
-def _sure_language(detector: Detector, text: str) -> str | None:
-    """Return the text's language if its rules pass the text. A detector names one for romanised Hindi too."""
-    if not units(text):
-        return None
-    language = detector.identify(text)
-    if not language or not detector.knows(language):
-        return None
-    if not lexicon.has_list(language) and detector.guesses(text).get(language, 0.0) < _SURE:
-        return None
-    if rules.judge_language(detector, text, language).language_verdict not in ("ok", "mixed"):
-        return None
-    return language
-
-
-def _is_in_another_language(detector: Detector, request: str, language: str) -> bool:
-    length = len(units(request))
-    if length == 0:
-        return False
-    if length == 1:
-        return detector.identify(request, language) not in (language, None)
-    is_name = request.istitle()
-    return not is_name and detector.guesses(request).get(language, 0.0) < 0.05
-
-
-def _with_chinese_script(language: str, text: str) -> str:
-    if language != "zh":
-        return language
-    simplified_lead = sum(lexicon.form_sign(character, "zh-Hant") for character in "".join(HAN.findall(text)))
-    if simplified_lead > 0:
-        return "zh-Hans"
-    if simplified_lead < 0:
-        return "zh-Hant"
-    return "zh"
+def _has_new_script(language: str, so_far: str) -> bool:
+    """Return whether even one word changes the language: "谢谢" does after English, but "thanks" not after Chinese."""
+    return set(languages.scripts(language)).isdisjoint(["Latn", *languages.scripts(so_far)])

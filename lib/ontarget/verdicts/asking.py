@@ -1,0 +1,179 @@
+"""Which language one text asks for. Each name of a language is judged by the words of its own sentence."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+from ontarget.verdicts.cues import Cues, Name, all_cues, find_names, fold
+
+_REACH = 240  # characters on each side of a name that are read
+_TERSE = 15  # characters of a sentence such as "Reply in X."
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`|^ ?>[^\n]*", re.S | re.M)
+_QUOTATION = re.compile(
+    r'''"""[^"]*"""|"[^"]{1,2000}"|“[^“”]*”|„[^„“”]*[“”]|«[^«»]*»|「[^「」]*」|『[^『』]*』'''
+    r"|(?<!\w)['‘][^\n'‘]{1,300}'(?!\w)"
+)
+_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。؟।]|(?<![ -~])[!?]")
+_CLAUSE_END = re.compile(r"[,;:()\[\]،、—]| - ")
+_COLON = re.compile(r":(?!//|\d)")
+_LETTER = re.compile(r"[^\W\d]")
+
+
+class Role(IntEnum):
+    """What a sentence does with a language. From `TRANSLATION` on it asks for it, and the later ones prevail."""
+
+    MENTION = 0
+    SUBJECT = 1  # "How do I say it in Italian?"
+    REFUSAL = 2  # "Don't use English."
+    TRANSLATION = 3  # "Translate this into German."
+    TASK = 4  # "Write a poem in French."
+    STANDING = 5  # "Answer in French."
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a text says about the language of the answer."""
+
+    role: Role = Role.MENTION  # of the request that prevails, if there is one
+    wanted: tuple[str, ...] = ()  # every variety that is asked for, that of the prevailing request first
+    refused: frozenset[str] = frozenset()
+    subjects: frozenset[str] = frozenset()
+
+
+_NOTHING = Asked()
+
+
+@lru_cache(1024)
+def read(text: str, is_system: bool = False) -> Asked:
+    """Return what a user's turn or a system prompt asks for. Code, quotations and pasted material ask for nothing."""
+    text = _without_quotations(fold(text))
+    names = find_names(text)
+    if not names:
+        return _NOTHING
+    if not _LETTER.search(text[: names[0].start] + text[names[0].end :]):  # "English!"
+        return Asked(Role.STANDING, tuple(names[0].varieties))
+    material_start, author = (len(text), None) if is_system else _material(text[: names[-1].start], len(text))
+
+    requests: list[tuple[Role, list[str]]] = []
+    refused: set[str] = set()
+    subjects: set[str] = set()
+    for i, name in enumerate(names):
+        before, after = _sentence_around(text, name)
+        role, cues = _role(name, before, after)
+        if name.start > material_start:
+            # The user may speak again after the material: on a line of their own, or tersely at its very end.
+            earlier_material = text[max(material_start, name.start - 2 * _REACH) : name.start - len(before)]
+            has_own_line = earlier_material.lstrip().rstrip(" ").endswith("\n")
+            is_last = not _LETTER.search(text, name.end + len(after))
+            is_terse = len(before + after) < _TERSE and cues is author and not requests
+            if has_own_line + is_last + is_terse < 2:
+                continue
+        follows_another = i and names[i - 1].start >= name.start - len(before)
+        if follows_another and cues.has("if", before):  # "If the user writes in Dutch, answer in Dutch."
+            continue
+        if role == Role.SUBJECT:
+            subjects.update(name.varieties)
+        elif role == Role.REFUSAL:
+            refused.update(name.varieties)
+        elif role != Role.MENTION:
+            requests.append((role, name.varieties))
+
+    requests.sort(key=lambda request: -request[0])
+    wanted = dict.fromkeys(variety for _, varieties in requests for variety in varieties)
+    role = requests[0][0] if requests else Role.MENTION
+    return Asked(role, tuple(wanted), frozenset(refused - set(wanted)), frozenset(subjects))
+
+
+@lru_cache(1024)
+def asks_for_own_language(text: str) -> bool:
+    """Return whether a text says "Answer in the user's language", or the like."""
+    text = _without_quotations(fold(text))
+    return any(cues.has("same", text) for cues in all_cues().values())
+
+
+def points_at_material(words: str) -> bool:
+    """Return whether these words say "Summarize this text", or the like."""
+    words = fold(words)
+    return any(cues.has("pasted", words) for cues in all_cues().values())
+
+
+def _without_quotations(text: str) -> str:
+    """Put Q in the place of code and quotations. One quoted word may be a language's name, and stays."""
+
+    def replace(quotation: re.Match[str]) -> str:
+        inside = quotation[0][1:-1]
+        if len(quotation[0]) == len(text) or (inside.isascii() and inside.isalpha()):
+            return inside
+        return "Q"
+
+    text = _CODE.sub("Q", text.strip())
+    return _QUOTATION.sub(replace, text)
+
+
+def _material(beginning: str, length: int) -> tuple[int, Cues | None]:
+    """Return where pasted material begins, as after "Summarize this email:", and the language of those words."""
+    for colon in _COLON.finditer(beginning, 0, 2 * _REACH):
+        if beginning[colon.end() :].lstrip().startswith("Q"):  # it was quoted, and has ended
+            continue
+        lead_in = _SENTENCE_END.split(beginning[: colon.start()])[-1]
+        for cues in all_cues().values():
+            if cues.has("pasted", lead_in):
+                return colon.end(), cues
+    return length, None
+
+
+def _sentence_around(text: str, name: Name) -> tuple[str, str]:
+    """Return the parts of a name's sentence before it and after it. A colon after the name ends it too."""
+    before = _SENTENCE_END.split(text[max(0, name.start - _REACH) : name.start] + "X")[-1][:-1]
+    after = _SENTENCE_END.split(text[name.end : name.end + _REACH])[0]
+    return before.lstrip(), _COLON.split(after)[0]
+
+
+def _role(name: Name, before: str, after: str) -> tuple[Role, Cues]:
+    """Return what the sentence does with the name, and the language in which it does so."""
+    speakers = name.speakers()
+    for cues in speakers:
+        role = _role_in(cues, before, "X" + name.endings.get(cues.language, "") + after)
+        if role is not None:
+            return role, cues
+    return Role.MENTION, speakers[0]
+
+
+def _role_in(cues: Cues, before: str, rest: str) -> Role | None:
+    """Return the role by one language's cues, or None if none speaks. `rest` begins with the name, as X."""
+    sentence = before + rest
+    role = _request_in(cues, before, rest)
+    if role != Role.TRANSLATION and cues.has("subject", sentence):
+        return Role.SUBJECT
+    if role is None:
+        return None
+    if role != Role.TRANSLATION and cues.has("mention", sentence):
+        return Role.MENTION
+    if cues.has("not", sentence):
+        return Role.REFUSAL
+    if cues.has("always", sentence):
+        return Role.STANDING
+    if cues.has("once", sentence):
+        return min(role, Role.TASK)
+    return role
+
+
+def _request_in(cues: Cues, before: str, rest: str) -> Role | None:
+    """Return the kind of request that the sentence has the form of."""
+    sentence = before + rest
+    if cues.has("into", sentence) and cues.has("translate", sentence):
+        return Role.TRANSLATION
+    if cues.has("asks", sentence):
+        return Role.STANDING
+    if not cues.has("in", sentence):
+        return None
+    if cues.has("answer", sentence):
+        return Role.STANDING
+    last_clauses = _CLAUSE_END.split(before)[-1] + rest
+    other_words = cues.pattern("filler").sub("", cues.pattern("in").sub("", last_clauses))
+    if not _LETTER.search(other_words) and last_clauses.strip() != "X":  # "In French, please."
+        return Role.STANDING
+    if cues.has("write", sentence):
+        return Role.TASK
+    return None
