@@ -134,6 +134,13 @@ def test_a_conversation_that_is_saved_after_each_reply_counts_once(saved):
     assert sorted(zip(rows["question"], rows["turn"])) == [("a", 1), ("a", 2), ("a", 3), ("b", 1), ("b", 2)]
 
 
+def test_a_user_who_left_after_the_greeting_does_not_spoil_the_log(saved):
+    greeting = chat("", "Bonjour !")[1:]
+    path = saved([{"items": [*greeting, *chat(ASK, FR)]}, {"items": greeting}])
+    with pytest.warns(UserWarning, match="1 of 2 rows have no answer"):
+        assert ot.read_answers(path, language="auto")["answer"].tolist() == [FR, ""]
+
+
 def test_prompts_get_unique_ids_and_need_text(saved):
     image = [{"type": "image_url", "image_url": {"url": "a.png"}}]
     log = [("a", chat(ASK, FR, AGAIN, FR)), ("a", chat(AGAIN, FR)), ("a#1", chat(image, FR, ASK))]
@@ -150,6 +157,8 @@ def test_fastchats_answers(saved):
         ["81", "vicuna", 1, FR],
         ["81", "vicuna", 2, EN],
     ]
+    with pytest.raises(ot.InputError, match="no 'prompt' column"):
+        ot.read_prompts(saved([row]), language="fr")
     joined = ot.read_answers(saved([row | {"turns": [ASK, AGAIN]}]), language="auto")
     assert joined[["prompt", "history"]].values.tolist() == [[ASK, []], [AGAIN, chat(ASK, FR)]]
 
@@ -170,6 +179,8 @@ def test_wmts_language_pairs(saved):
     assert read["source_language"].tolist() == ["en", "en", "pt", "en", "en"] and read["script"][1] == "Hant"
     assert read["language"].tolist() == ["fr", "zh", "en", "de", "fr"]
     assert read.loc[0, ["source_text", "answer", "reference", "model"]].tolist() == [EN, FR, ASK, "GPT-4"]
+    with pytest.warns(UserWarning, match="do not use"):
+        assert "system" not in ot.read_prompts(saved(rows))
     with pytest.raises(ot.InputError, match="Row 6 has 'French' as its 'lp'"):
         ot.read_answers(saved([*rows, rows[0] | {"lp": "French"}]))
 
@@ -219,7 +230,7 @@ def run(capsys, *arguments):
 
 
 def test_a_fall_between_two_logs_gets_its_star(saved, capsys):
-    logs = [saved(log_of(36, 4), "old.jsonl"), saved(log_of(20, 20, "en Bretagne"), "new.jsonl")]
+    logs = [saved(log_of(36, 4, model="m"), "old.jsonl"), saved(log_of(20, 20, "en Bretagne", model="m"), "new.jsonl")]
     status, printed = run(capsys, *logs, "--language", "auto", "--baseline", "old")
     assert status == 0 and "50.0*" in printed and "unpaired test" in printed
 

@@ -119,12 +119,13 @@ def _score(args: argparse.Namespace) -> int:
     metrics = None
     if args.metrics:
         metrics = [name.strip() for name in args.metrics.split(",")]
-    print(ot.table(ot.summarize(scored, metrics=metrics, baseline=args.baseline, average=True)))
+    baseline = systems.named_after(scored, args.baseline)
+    print(ot.table(ot.summarize(scored, metrics=metrics, baseline=baseline, average=True)))
     _print_counts("Verdicts", scored["verdict"])
     _print_counts("How they left the language", scored.get(SPARE_KIND, scored["kind"]))
     if not args.fail_under:
         return 0
-    has_passed, report = check_rate(scored, args.fail_under, args.baseline)
+    has_passed, report = check_rate(scored, args.fail_under, baseline)
     print(f"\n{report}")
     return 0 if has_passed else 1
 

@@ -26,7 +26,7 @@ from ontarget.values import has_text, is_missing
 
 MAX_ANSWER = 100_000  # characters
 _USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
-_IN_A_LOG = ("turn", "response", "model", "id_original")
+_IN_A_LOG = ("turn", "response", "model")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -76,7 +76,7 @@ def unused_columns(prompts: pd.DataFrame) -> list[str]:
     expected = (*_USED_IN_PROMPTS, *_IN_A_LOG) if "turn" in prompts else _USED_IN_PROMPTS
     unused = []
     for name in prompts:
-        is_used = name in expected or ("gold" in prompts and names.is_source_of_gold(prompts, name))
+        is_used = name in (*expected, "id_original") or ("gold" in prompts and names.is_source_of_gold(prompts, name))
         if name == "question" and any(map(is_prose, prompts[name])):  # as a standard name, it is an identifier
             is_used = False
         if not is_used and not all(as_text(cell) in text for cell, text in zip(prompts[name], texts)):
@@ -139,18 +139,23 @@ def as_training(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.rename(columns=spare_names(list(frame), ["response"]) | {"answer": "response"})
 
 
+def check_column(frame: pd.DataFrame, column: str, what: str) -> None:
+    if column in frame:
+        return
+    fix = f"columns={{'{column}': 'its name'}}"
+    if column == "language":
+        fix = f"language='fr' for all rows ('auto' takes each user's), or {fix}"
+    raise InputError(
+        f"The {what} have no {column!r} column; they have: {', '.join(map(str, frame.columns))}. "
+        f"When reading the file, pass {fix}."
+    )
+
+
 def _tidy(frame: pd.DataFrame, needs: list[str], what: str) -> pd.DataFrame:
     """Return a copy with texts as strings, and languages as bare tags with a `script` where one was asked for."""
     check_columns(frame, [], f"Reading {what}")
     for column in needs:
-        if column not in frame:
-            fix = f"columns={{'{column}': 'its name'}}"
-            if column == "language":
-                fix = f"language='fr' for all rows ('auto' takes each user's), or {fix}"
-            raise InputError(
-                f"The {what} have no {column!r} column; they have: {', '.join(map(str, frame.columns))}. "
-                f"When reading the file, pass {fix}."
-            )
+        check_column(frame, column, what)
     frame = frame.copy()
     for column in (*TEXTS, "response"):
         if column in frame and (column in needs or column not in ("answer", "response")):

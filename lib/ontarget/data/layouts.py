@@ -80,7 +80,9 @@ def _rows(frame: pd.DataFrame) -> list[Row]:
 
 
 def _with_input_items(frame: pd.DataFrame) -> pd.DataFrame:
-    """Read the Responses API's `input` as the conversation, and its `instructions` as the system prompt."""
+    """Read the Responses API's `input` or `items` as the conversation, and its `instructions` as the system prompt."""
+    if "messages" not in frame and any(map(chats.is_conversation, frame.get("items", ()))):
+        return frame.rename(columns={"items": "messages", "instructions": "system_instruction"})
     has_items = any(map(chats.is_conversation, frame.filter(["input", "output"]).to_numpy().ravel()))
     if not has_items or "input" not in frame or not {"messages", "prompt", "instruction"}.isdisjoint(frame):
         return frame

@@ -11,14 +11,16 @@ from ontarget.data.cells import as_text
 from ontarget.data.names import normal
 from ontarget.values import digest, has_text
 
-_CONVERSATION_IDS = ("conversation_id", "conv_id", "chat_id", "thread_id", "session_id")
+_CONVERSATION_IDS = ("conversation_id", "conv_id", "chat_id")
+_LOOSE_IDS = ("thread_id", "session_id")  # outside a chat, these may name a whole run
 _OF_LAST_TURN = ("gold", "reference", "finish", "error")
 
 
 def with_conversations(frame: pd.DataFrame) -> pd.DataFrame:
     """Copy the conversation's id to `question`, so that its turns count as one unit in intervals and tests."""
     names = {normal(name): name for name in frame}
-    for name in _CONVERSATION_IDS:
+    is_chat = "messages" in frame or "history" in frame
+    for name in (*_CONVERSATION_IDS, *_LOOSE_IDS) if is_chat else _CONVERSATION_IDS:
         if name in names and "question" not in frame:
             return frame.assign(question=frame[names[name]])
     return frame
@@ -35,6 +37,8 @@ def turn_by_turn(log: pd.DataFrame, *, with_open_turns: bool) -> pd.DataFrame:
         prompt = row.pop("prompt", None)
         if has_text(prompt) and all(turn["content"].strip() != prompt.strip() for turn in conversation):
             conversation.append({"role": "user", "content": prompt})
+        if all(turn["role"] != "user" for turn in conversation):  # the user left after a greeting
+            conversation = []
         question = as_text(row.get("question")) or as_text(row.get("id")) or str(n)
         chat_rows.append(row | {"messages": conversation, "question": question})
 

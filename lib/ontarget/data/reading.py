@@ -88,6 +88,10 @@ def read_prompts(
     request = _Request(Path(path).expanduser(), "prompts", columns or {}, encoding, language, source_language, aligned)
     frame, origins = _read(request)
     frame = _with_turns(request, frame, origins, turns)
+    if "source_text" not in frame:
+        frames.check_column(frame, "prompt", "prompts")  # or an id in `question` would be taken for one
+    elif "system" in frame and not {"mt", "hyp"}.isdisjoint(frame):  # in WMT's files, it names who translated
+        frame = _with_systems(request, frame, origins)
     if turns or request.is_auto:
         frame = logs.with_unique_ids(_without_textless_turns(request.path, frame))
     if source_language and "source_text" not in frame:
@@ -192,7 +196,7 @@ def _with_turns(request: _Request, frame: pd.DataFrame, origins: Origins, turns:
 
 
 def _without_textless_turns(path: Path, prompts: pd.DataFrame) -> pd.DataFrame:
-    if "turn" not in prompts or "prompt" not in prompts:
+    if "turn" not in prompts or "source_text" in prompts:
         return prompts
     is_text = prompts["prompt"].map(has_text).astype(bool)
     if not is_text.all():

@@ -69,7 +69,7 @@ def _read_run(path: Path, options: dict[str, Any]) -> pd.DataFrame:
     answers = read_run(path)
     for column in LANGUAGES:
         wanted = options.get(column)
-        if wanted is None:
+        if wanted is None or (wanted == languages.AUTO and "language_source" in answers):
             continue
         stored = languages.of_rows(answers) if column == "language" else answers.get(column, [None])
         if set(stored) != {wanted_variety(wanted, True)}:
@@ -98,6 +98,15 @@ def _named(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     if "model" not in frame:
         return frame.assign(model=name)
     return frame.assign(model=[f"{model} ({name})" if pd.notna(model) else name for model in frame["model"]])
+
+
+def named_after(answers: pd.DataFrame, name: str | None) -> str | None:
+    """Return the one model that `read` named after this file, such as `gpt-4 (june)`, or else the name itself."""
+    systems = answers.reindex(columns=SYSTEM)
+    models = [model for model in systems["model"].dropna().unique() if model.endswith(f" ({name})")]
+    if len(models) == 1 and not systems.isin([name]).any(axis=None):
+        return models[0]
+    return name
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:
