@@ -38,6 +38,8 @@ from .report.views import browse as browse
 from .report.views import show as show
 from .scoring.advice import choose as choose
 from .scoring.advice import recommend as recommend
+from .scoring.audit import check_labels as check_labels
+from .scoring.audit import label_sheet as label_sheet
 from .scoring.confusion import confusion_rates as confusion_rates
 from .scoring.external import comet as comet
 from .scoring.external import entities as entities

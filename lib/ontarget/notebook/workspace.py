@@ -38,7 +38,7 @@ _LOADING = ("device_map", "revision", "dtype", "quantization_config", "trust_rem
 _DECODING = ("max_new_tokens", "num_processes", "phrases")
 _MACHINE = (  # a run with other values of these is the same run
     *("output_dir", "data_dir", "num_processes", "device_map", "trust_remote_code", "judge_timeout"),
-    *("micro_batch_size", "gradient_checkpointing"),
+    *("micro_batch_size", "gradient_checkpointing", "label_files", "sheet_size"),
 )
 
 

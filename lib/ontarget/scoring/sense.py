@@ -73,7 +73,7 @@ def _is_correct(row: dict) -> bool | None:
     readings = {answer, without_asked_scale(answer, question, language)}
 
     if is_sum:
-        right = set()
+        right: set[Decimal] = set()
         for gold in golds(row["gold"]):
             right.update(map(_signed, find_numbers(normalize(gold), language)[-1:]))
         return any(right & _results(reading, question, language) for reading in readings)
@@ -109,7 +109,7 @@ def _results(answer: str, question: str, language: str) -> set[Decimal]:
     A closing sentence whose numbers all seem restated may be the result after all, so its last number counts too.
     """
     given = {_quantity(question, number) for number in find_numbers(question, language)}
-    results = set()
+    results: set[Decimal] = set()
     for sentence in reversed(_SENTENCE_BREAK.split(answer)):
         sentence = _ASIDE.sub("", sentence)
         numbers = find_numbers(sentence, language)

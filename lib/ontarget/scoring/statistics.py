@@ -119,17 +119,23 @@ def _bootstrap_values(sample: Sample, resamples: int, seed: int) -> np.ndarray:
 
 def _rate_interval(sample: Sample) -> tuple[float, float]:
     """Return Clopper and Pearson's interval at an effective sample size, after Korn and Graubard (1998)."""
-    rate, size, questions = _effective_sample(sample.select(sample.weights > 0))
-    passed = rate * size
-    failed = (1 - rate) * size
-    low = stats.beta.ppf(_TAIL, passed, failed + 1) if passed > 1e-9 else 0.0
-    high = stats.beta.ppf(1 - _TAIL, passed + 1, failed) if failed > 1e-9 else 1.0
+    rate, size, questions = effective_sample(sample.select(sample.weights > 0))
+    low, high = clopper_pearson(rate, size)
     # However the answers fell, the sample may have missed a kind of question whose answers all pass, or all fail.
     unseen = 1 - _TAIL ** (1 / questions)
     return min(low, 1 - unseen), max(high, unseen)
 
 
-def _effective_sample(sample: Sample) -> tuple[float, float, float]:
+def clopper_pearson(rate: float, size: float) -> tuple[float, float]:
+    """Return the exact 95% interval of a rate among `size` independent trials."""
+    passed = rate * size
+    failed = (1 - rate) * size
+    low = stats.beta.ppf(_TAIL, passed, failed + 1) if passed > 1e-9 else 0.0
+    high = stats.beta.ppf(1 - _TAIL, passed + 1, failed) if failed > 1e-9 else 1.0
+    return low, high
+
+
+def effective_sample(sample: Sample) -> tuple[float, float, float]:
     """Return the rate, how many independent answers would give it as precisely, and the effective number of questions.
 
     The second lies between the number of questions, if a question's answers always agree, and the number of answers.
@@ -195,7 +201,7 @@ def _fisher_test(rival: Sample, baseline: Sample) -> float:
     """Return the p of Fisher's exact test on two rates, each at the effective sample size of its interval."""
     table = []
     for sample in (rival, baseline):
-        rate, size, _ = _effective_sample(sample.select(sample.weights > 0))
+        rate, size, _ = effective_sample(sample.select(sample.weights > 0))
         table.append([round(rate * size), round((1 - rate) * size)])
     return stats.fisher_exact(table).pvalue
 
