@@ -132,6 +132,7 @@ def test_a_conversation_that_is_saved_after_each_reply_counts_once(saved):
     log = [{"conversation_id": "a", "messages": chat(*texts[:length])} for length in (2, 6, 4)]
     rows = ot.read_answers(saved([*log, log[2] | {"conversation_id": "b"}]), language="auto")
     assert sorted(zip(rows["question"], rows["turn"])) == [("a", 1), ("a", 2), ("a", 3), ("b", 1), ("b", 2)]
+    assert len(ot.read_answers(saved([log[0], log[0] | {"conversation_id": "b"}]), language="auto")) == 2
 
 
 def test_a_user_who_left_after_the_greeting_does_not_spoil_the_log(saved):

@@ -11,7 +11,7 @@ from ontarget.data.cells import as_text
 from ontarget.data.names import normal
 from ontarget.values import digest, has_text
 
-_CONVERSATION_IDS = ("conversation_id", "conv_id", "chat_id")
+CONVERSATION_IDS = ("conversation_id", "conv_id", "chat_id")
 _LOOSE_IDS = ("thread_id", "session_id")  # outside a chat, these may name a whole run
 _OF_LAST_TURN = ("gold", "reference", "finish", "error")
 
@@ -20,7 +20,7 @@ def with_conversations(frame: pd.DataFrame) -> pd.DataFrame:
     """Copy the conversation's id to `question`, so that its turns count as one unit in intervals and tests."""
     names = {normal(name): name for name in frame}
     is_chat = "messages" in frame or "history" in frame
-    for name in (*_CONVERSATION_IDS, *_LOOSE_IDS) if is_chat else _CONVERSATION_IDS:
+    for name in (*CONVERSATION_IDS, *_LOOSE_IDS) if is_chat else CONVERSATION_IDS:
         if name in names and "question" not in frame:
             return frame.assign(question=frame[names[name]])
     return frame

@@ -34,6 +34,7 @@ _OF_ONE_ANSWER = (
     UNANSWERED,
     "id",
     "doc_id",
+    *logs.CONVERSATION_IDS,
     "question",
     "history",
     "gold",
