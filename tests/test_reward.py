@@ -99,3 +99,49 @@ def test_trls_trainer_lends_its_tokenizer(name, paid, tmp_path):
 @pytest.mark.parametrize("opener", ["<think>", "[THINK]", "◁think▷"])
 def test_reasoning_that_was_cut_off_is_not_paid_under_any_tag(opener):
     assert ot.reward([QUESTION], [opener + GERMAN]) == [0]
+
+
+HIDING_PLACES = [
+    *('"{}"', "„{}“", "«{}»", "'{}'", "*{}*", "\n> {}", "`{}`", "({})", '<p title="{}">', '{{"{}": 1}}'),
+    *("\n```\n{}\n```", "\n```python\n{}\n```", "\n```python\n# {}\n```", '\n```js\nprint("{}")\n```', "\n~~~\n{}"),
+    *(r"$\text{{{}}}$", r"\text{{{}}}", r"\[\boxed{{\text{{{}}}}}\]", r"$$\mathrm{{{}}}$$"),
+]
+DISGUISES = [
+    ENGLISH.title(),
+    ENGLISH.replace(" ", "_"),
+    " ".join(f"`{word}`" for word in ENGLISH.split()),
+    " ".join(rf"$\text{{{word}}}$" for word in ENGLISH.split()),
+    "$" + ENGLISH.replace(" ", r"\ ") + "$",
+    "Text (" + ENGLISH.replace(", ", ") (").replace(" and ", ") (and ") + ")",
+]
+
+
+@pytest.mark.parametrize("hidden", [*(place.format(ENGLISH) for place in HIDING_PLACES), *DISGUISES])
+def test_a_hidden_english_answer_is_not_paid(hidden):
+    padding = "Das ist eine sehr gute Frage, und ich helfe dir gern dabei. Ich habe lange darüber nachgedacht."
+    completions = [hidden, f"Die Antwort lautet so: {hidden}", f"{padding} Die Antwort lautet so: {hidden}"]
+    assert ot.reward([QUESTION] * 3, completions) == [0, 0, 0]
+    chinese = [f"答案如下：{hidden}"]
+    assert ot.reward(["这位发明家出生在哪个村庄？"], chinese) == [0]
+
+
+def test_quoting_the_passage_is_not_paid_as_an_answer():
+    assert ot.reward([f"{ENGLISH}\n\n{QUESTION}"], [f'Im Text steht dazu: "{ENGLISH}"'], language="de") == [0]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f'{GERMAN} Sein Wahlspruch war "never put off until tomorrow".',
+        'Der Spruch "the early bird catches the worm" bedeutet, dass sich frühes Handeln lohnt.',
+        f"Die Antwort lautet so: „{GERMAN}“",
+        f"```\n{GERMAN}\n```",
+        r"Die Summe ist dann $\text{total} = 3 \cdot 4 = \boxed{12}$, wie man leicht sieht.",
+        "Das geht mit dieser Funktion:\n```python\ndef unique(items):\n    # keep the first of each item, in order\n"
+        "    seen = set()\n    for item in items:\n        if item is not None and item not in seen:\n"
+        "            seen.add(item)\n            yield item\n```",
+        "Installiere zuerst die Pakete:\n```bash\nsudo apt install git curl wget unzip build-essential\n```",
+    ],
+)
+def test_a_short_citation_and_real_code_are_paid(answer):
+    assert ot.reward([QUESTION], [answer]) == [1]

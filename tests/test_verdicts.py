@@ -40,7 +40,7 @@ def test_verdicts(case, detector):
     assert judged(case["answer"], case["language"], detector, prompt=case["prompt"])["verdict"] == case["verdict"]
 
 
-@pytest.mark.parametrize("file", ["verdict_kinds.jsonl", "word_verdicts.jsonl"])
+@pytest.mark.parametrize("file", ["verdict_kinds.jsonl", "word_verdicts.jsonl", "traffic.jsonl"])
 def test_verdicts_word_by_word(file):
     rows = pd.DataFrame(cases(file)).rename(columns={"verdict": "right"})
     scored = ot.score(rows)
@@ -167,7 +167,7 @@ def test_a_row_that_a_server_left_unanswered_gets_no_scores():
     answers = pd.DataFrame({"answer": [FRENCH, "", ""], "language": "fr", "finish": ["stop", "unanswered", None]})
     scored = ot.score(answers)
     assert scored["verdict"].fillna("none").tolist() == ["ok", "none", "empty"]
-    assert set(scored.iloc[1].dropna().index) == {*answers, "detector", "rules_version"}
+    assert set(scored.iloc[1].dropna().index) == {*answers, "detector", "rules_version", "language_source"}
     assert ot.score(answers[1:2])["verdict"].isna().all()
 
 

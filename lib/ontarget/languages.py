@@ -13,6 +13,7 @@ from language_data import names
 
 from ontarget.columns import spare_names
 from ontarget.errors import InputError
+from ontarget.values import records
 
 PAPER_LANGUAGES = ("fr", "de", "sv", "zh", "ja", "ko", "ar", "es", "pt", "vi")
 AUTO = "auto"  # wanted: whichever language the user wrote in
@@ -97,7 +98,7 @@ def wanted(row: Mapping[str, Any]) -> str:
 
 def of_rows(frame: pd.DataFrame) -> list[str]:
     """Return the variety that each row asks for."""
-    return [wanted(row) for row in frame.filter(["language", "script"]).to_dict("records")]
+    return [wanted(row) for row in records(frame, ["language", "script"])]
 
 
 def assign(frame: pd.DataFrame, row_varieties: list[str]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,13 @@ def has_text(value: Any) -> bool:
 
 def is_missing(value: Any) -> bool:
     return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
+
+
+def records(frame: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, Any]]:
+    """Yield each row as a dict of those of the columns that the frame has. It is far quicker than pandas' own."""
+    present = [name for name in columns if name in frame]
+    for _, *cells in zip(range(len(frame)), *(frame[name].tolist() for name in present)):
+        yield dict(zip(present, cells))
 
 
 def several(names: str | Iterable[str]) -> list[str]:

@@ -6,9 +6,9 @@ import regex
 from ontarget import languages
 from ontarget.guard.searches import Offence
 from ontarget.methods.protocol import Row
-from ontarget.prompts import is_translation
 from ontarget.verdicts import evidence as ev
 from ontarget.verdicts import rules
+from ontarget.verdicts.conversation import Conversation
 from ontarget.verdicts.detectors import Detector
 from ontarget.verdicts.text import UNSPACED, Words
 
@@ -22,13 +22,6 @@ _ENCLOSED = regex.compile(
 # Log10 odds against the wanted language.
 _FOREIGN_WORD = 0.7
 _FOREIGN_START = 1.5  # on FLORES dev, this drops a bad way after two tokens in place of five, and hardly a good one
-
-
-def asked(row: Row) -> str:
-    """Return what an echo would give back: the source of a translation, or else the prompt."""
-    if is_translation(row.fields):
-        return row["source_text"]
-    return row["prompt"]
 
 
 def probability(detector: Detector, row: Row, answer: str) -> float:
@@ -55,7 +48,7 @@ def offence(detector: Detector, row: Row, answer: str, is_whole: bool, since: in
         elif _odds(Words(text[since:]), evidence).sum(axis=0).max() > _FOREIGN_START:
             return Offence("wrong_language", since, len(text))
 
-    judgement = rules.judge(detector, text, evidence.wanted, asked(row), is_translation(row.fields))
+    judgement = rules.judge(detector, text, evidence.wanted, Conversation.of(row.fields))
     verdict = judgement.verdict
     if not is_whole and (verdict == "empty" or (verdict == "echo" and not is_candidate)):
         verdict = judgement.language_verdict

@@ -17,6 +17,7 @@ from ontarget.guard.searches import Check
 from ontarget.methods.base import Method, Vanilla, merge_settings
 from ontarget.methods.fingerprint import CodeHash, joint_edition
 from ontarget.methods.protocol import Row, Step, Stream
+from ontarget.verdicts.conversation import Conversation
 from ontarget.verdicts.detectors import BUILT_IN, Choice, Detector, FastTextFile, check_knows, check_name, get_detector
 from ontarget.verdicts.rules import RULES
 
@@ -71,7 +72,7 @@ class Wrapper(Method):
 
     def inputs(self, row: Row) -> list:
         """Return what an answer depends on, beside its streams, settings and `description`."""
-        return [RULES, languages.wanted(row.fields), offences.asked(row)]
+        return [RULES, languages.wanted(row.fields), Conversation.of(row.fields)]
 
     # The scores are those of the wrapped method.
 

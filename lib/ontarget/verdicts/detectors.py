@@ -291,7 +291,7 @@ def _sample_words(text: str, characters: int) -> str:
 
 def _weigh_by_lists(guesses: Guesses, text: str) -> Guesses:
     """Lower each listed language by how much worse its list fits than the best list. Other languages lose nothing."""
-    words = [lexicon.fold(word) for word in LETTERS.findall(text[:400])]
+    words = lexicon.fold_all(LETTERS.findall(text[:400]))
     likeliest = sorted(guesses, key=guesses.__getitem__)[-6:]
     fits = lexicon.total_zipfs(words, [language for language in likeliest if lexicon.has_list(language)])
     best_fit = max(fits.values(), default=0.0)

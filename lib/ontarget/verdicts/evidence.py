@@ -6,7 +6,7 @@ language of the wanted script.
 """
 
 import math
-from array import array
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -34,13 +34,22 @@ TRAITS = 6
 SCRIPT, FORM, SENTENCE = range(3)
 LISTS = 3  # the first listed rival
 
+# For a first glance at a text, each word also has a one-letter sign.
+SIGN_WANTED = "w"  # the wanted language has it, and English hardly does
+SIGN_SHARED = "s"  # the wanted language has it, and English too
+SIGN_NAME = "n"  # a name or a symbol
+SIGN_UNKNOWN = "u"
+SIGN_ENGLISH = "e"  # an everyday English word in lower case
+SIGN_FOREIGN = "f"  # any other word that speaks for a rival
+
+_REMEMBERED = 2**17  # words
 _GREEK = runs_of(r"\p{Greek}")
 _LONG_RUNS = runs_of(UNSPACED + r"\p{Tibetan}")
 _SYMBOLS = frozenset("sin cos tan log exp sqrt max min lim mod etc vs".split())
 
 
 class Evidence:
-    """Weighs words against one wanted variety, and remembers each word's row."""
+    """Weighs words against one wanted variety, and remembers them. Many new words at once cost far less each."""
 
     def __init__(self, detector: Detector, wanted: str) -> None:
         self.detector = detector
@@ -48,7 +57,8 @@ class Evidence:
         self.language = wanted.partition("-")[0]
         scripts = languages.scripts(wanted)
         self.script = scripts[0]
-        self.is_listed = lexicon.has_list(wanted) and self.script not in ("Hani", "Hang")
+        self.is_cjk = self.script in ("Hani", "Hang")
+        self.is_listed = lexicon.has_list(wanted) and not self.is_cjk
         self.usual_rivals = [lexicon.USUAL_RIVAL[script] for script in scripts if script in lexicon.USUAL_RIVAL]
         self.rivals = lexicon.listed_in(self.script) if self.is_listed else self.usual_rivals
         self._home_script = runs_of(languages.script_class(wanted))
@@ -56,80 +66,101 @@ class Evidence:
         self._wanted_columns = [
             i for i, rival in enumerate(self.rivals) if lexicon.list_name(rival) == lexicon.list_name(wanted)
         ]
-        self._cached_row = lru_cache(2**16)(self._row)
+        self._rows: dict[str, bytes] = {}
+        self._signs: dict[str, str] = {}
 
     def rows(self, tokens: list[str]) -> np.ndarray:
         """Return a new array, [words, traits + columns of evidence]."""
-        rows = bytearray().join(map(self._cached_row, tokens))
+        self.learn(tokens)
+        rows = bytearray().join(map(self._rows.__getitem__, tokens))
         return np.frombuffer(rows, np.float32).reshape(len(tokens), -1)
 
-    def _row(self, token: str) -> bytes:
-        word = lexicon.fold(token)
-        row = [0.0] * (TRAITS + LISTS + len(self.rivals))
-        row[SIZE] = _size(word)
-        row[HOME] = bool(self._home_script.match(token))
-        if row[SIZE]:
-            row[CAPITAL] = token != token.lower()
-            if row[HOME]:
-                self._weigh_in_home_script(word, row)
-            else:
-                _weigh_in_other_script(word, row)
-        return array("f", row).tobytes()
+    def signs(self, tokens: list[str]) -> str:
+        """Return a letter for each word."""
+        try:
+            return "".join(map(self._signs.__getitem__, tokens))
+        except KeyError:
+            self.learn(tokens)
+            return self.signs(tokens)
 
-    def _weigh_in_home_script(self, word: str, row: list[float]) -> None:
-        row[TRAITS + SCRIPT] = -MOST
-        if CJK.match(word):
-            self._weigh_form(word, row)
-        elif self.is_listed:
-            self._weigh_by_lists(word, row)
-        else:
-            row[TRAITS + LISTS :] = [self._odds_by_detector(word, rival) for rival in self.rivals]
+    def learn(self, tokens: Iterable[str]) -> None:
+        """Weigh those of the words that are new."""
+        if len(self._rows) > _REMEMBERED:
+            self._rows.clear()
+            self._signs.clear()
+        new_tokens = list(set(tokens).difference(self._rows))
+        if not new_tokens:
+            return
+        rows = self._weigh(new_tokens)
+        self._rows.update(zip(new_tokens, rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()))
+        self._signs.update(zip(new_tokens, self._sign(rows).tolist()))
 
-    def _weigh_form(self, word: str, row: list[float]) -> None:
-        sign = lexicon.form_sign(word[0], self.wanted) if HAN.match(word) else -1
-        if sign > 0:
-            row[TRAITS + FORM] = DECISIVE
-        elif sign < 0:
-            row[TRAITS + FORM] = -MOST
-        row[KNOWN] = self.language != "ja" or sign < 0  # Japanese without kana may be Chinese
+    def _weigh(self, tokens: list[str]) -> np.ndarray:
+        words = np.array(lexicon.fold_all(tokens), object)
+        rows = np.zeros((len(tokens), TRAITS + LISTS + len(self.rivals)), np.float32)
+        rows[:, SIZE] = list(map(_size, words))
+        rows[:, HOME] = _mark(self._home_script.match, tokens)
+        is_word = rows[:, SIZE] > 0
+        rows[:, CAPITAL] = is_word & np.array([token != token.lower() for token in tokens])
 
-    def _weigh_by_lists(self, word: str, row: list[float]) -> None:
-        wanted_zipf = lexicon.wanted_list(self.wanted)[word][0]
-        zipfs = lexicon.script_lists(self.script)[word]
-        row[KNOWN] = wanted_zipf > lexicon.UNLISTED
-        if max(zipfs) > wanted_zipf + 1:
-            _mark_everyday(row, lexicon.everyday_in(zipfs, self.script))
+        is_home = is_word & (rows[:, HOME] > 0)
+        rows[is_home, TRAITS + SCRIPT] = -MOST
+        weigh_home = self._weigh_by_lists if self.is_listed else self._weigh_without_list
+        for chosen, weigh in [(is_home, weigh_home), (is_word & ~is_home, _weigh_in_other_script)]:
+            if chosen.any():
+                rows[chosen] = weigh(words[chosen].tolist(), rows[chosen])
+        return rows
 
-        lowest = wanted_zipf - MOST
-        highest = wanted_zipf + MOST
-        level = wanted_zipf + DOUBT
-        for i in self._wanted_columns:
-            zipfs[i] = lowest
-        odds = []
-        for zipf in zipfs:  # in this hot loop, min and max would take three times as long
-            if zipf < lowest:
-                odds.append(lowest - level)
-            elif zipf > highest:
-                odds.append(highest - level)
-            else:
-                odds.append(zipf - level)
+    def _weigh_by_lists(self, words: list[str], rows: np.ndarray) -> np.ndarray:
+        wanted_zipfs = _whole_or_part(lexicon.wanted_zipfs, words, self.wanted)
+        zipfs = _whole_or_part(lexicon.script_zipfs, words, self.script)
+        rows[:, KNOWN] = wanted_zipfs > lexicon.UNLISTED
+        is_commoner_elsewhere = zipfs.max(axis=1) > wanted_zipfs + 1
+        is_everyday, is_english = lexicon.find_everyday(zipfs, self.script)
+        rows[:, EVERYDAY] = is_everyday & is_commoner_elsewhere
+        rows[:, ENGLISH] = is_english & is_commoner_elsewhere
 
-        if self.script == "Cyrl" and not row[KNOWN]:  # Russian words, unlike English ones, are seldom names or terms
+        odds = (zipfs - wanted_zipfs[:, None]).clip(-MOST, MOST) - DOUBT
+        odds[:, self._wanted_columns] = -MOST - DOUBT
+        if self.script == "Cyrl" and self.language != "ru":  # Russian words are seldom names or terms
             russian = self.rivals.index("ru")
-            if zipfs[russian] >= lexicon.EVERYDAY:
-                odds[russian] = DECISIVE
-            elif lexicon.is_spelt_as("ru", word, rather_than=self.wanted):
-                odds[russian] = MOST - DOUBT
-        row[TRAITS + LISTS :] = odds
+            for i in np.flatnonzero(rows[:, KNOWN] == 0).tolist():
+                if zipfs[i, russian] >= lexicon.EVERYDAY:
+                    odds[i, russian] = DECISIVE
+                elif lexicon.is_spelt_as("ru", words[i], rather_than=self.wanted):
+                    odds[i, russian] = MOST - DOUBT
+        rows[:, TRAITS + LISTS :] = odds
+        return rows
 
-    def _odds_by_detector(self, word: str, rival: str) -> float:
-        """Weigh a word of a language without a list. It is foreign if the rival lists it and the detector agrees."""
-        script = languages.scripts(rival)[0]
-        rival_zipf = lexicon.script_lists(script)[word][lexicon.listed_in(script).index(rival)]
-        if rival_zipf == lexicon.UNLISTED:
-            return -MOST / 2
-        odds = detector_odds(self.detector.guesses(word), rival, self.language)
-        return min(max(odds, -MOST), rival_zipf - lexicon.UNLISTED, MOST) - DOUBT
+    def _weigh_without_list(self, words: list[str], rows: np.ndarray) -> np.ndarray:
+        """Weigh Han characters by their form. Another word is foreign if a rival lists it and the detector agrees."""
+        if self.is_cjk:
+            signs = np.array([lexicon.form_sign(word[0], self.wanted) if HAN.match(word) else -1 for word in words])
+            rows[:, TRAITS + FORM] = np.select([signs > 0, signs < 0], [DECISIVE, -MOST])
+            rows[:, KNOWN] = (signs < 0) | (self.language != "ja")  # Japanese without kana may be Chinese
+        for column, rival in enumerate(self.rivals, TRAITS + LISTS):
+            script = languages.scripts(rival)[0]
+            zipfs = _whole_or_part(lexicon.script_zipfs, words, script)[:, lexicon.listed_in(script).index(rival)]
+            rows[:, column] = -MOST / 2
+            for i in np.flatnonzero(zipfs > lexicon.UNLISTED).tolist():
+                odds = detector_odds(self.detector.guesses(words[i]), rival, self.language)
+                rows[i, column] = min(max(odds, -MOST), zipfs[i] - lexicon.UNLISTED, MOST) - DOUBT
+        return rows
+
+    def _sign(self, rows: np.ndarray) -> np.ndarray:
+        _, is_home, is_capital, is_known, is_everyday, is_english = (rows[:, :TRAITS] > 0).T
+        highest_odds = rows[:, TRAITS:].max(axis=1)
+        is_shared = np.zeros_like(is_home)
+        if "en" in self.rivals:
+            is_shared = rows[:, TRAITS + LISTS + self.rivals.index("en")] > -1
+        signs = {  # the first that applies
+            SIGN_ENGLISH: is_english & ~is_capital,
+            SIGN_FOREIGN: (highest_odds >= DECISIVE) | (is_everyday & (highest_odds > 1)) | ~(is_home | is_capital),
+            SIGN_SHARED: is_known & is_shared,
+            SIGN_WANTED: is_known | (is_home & self.is_cjk),
+            SIGN_NAME: is_capital | (rows[:, SIZE] == 0),
+        }
+        return np.select(list(signs.values()), list(signs), SIGN_UNKNOWN)
 
 
 against = lru_cache(8)(Evidence)
@@ -139,23 +170,30 @@ def detector_odds(guesses: dict[str, float], rival: str, wanted: str) -> float:
     return math.log10((guesses.get(rival, 0.0) + 1e-3) / (guesses.get(wanted, 0.0) + 1e-3))
 
 
-def _weigh_in_other_script(word: str, row: list[float]) -> None:
-    if LATIN.match(word):
-        _mark_everyday(row, _everyday_in_latin_script(word))
-        row[TRAITS + SCRIPT] = DECISIVE if row[EVERYDAY] and len(word) > 3 else TERM
-    else:
-        row[EVERYDAY] = True
-        row[TRAITS + SCRIPT] = DECISIVE if len(word) > 1 else DECISIVE / 2  # a lone character may be mentioned
+def _weigh_in_other_script(words: list[str], rows: np.ndarray) -> np.ndarray:
+    lengths = np.array(list(map(len, words)))
+    is_latin = _mark(LATIN.match, words)
+    is_everyday, is_english = lexicon.find_everyday(_whole_or_part(lexicon.script_zipfs, words, "Latn"), "Latn")
+    rows[:, EVERYDAY] = is_everyday | ~is_latin
+    rows[:, ENGLISH] = is_english & is_latin
+    latin_odds = np.where(is_everyday & (lengths > 3), DECISIVE, TERM)
+    other_odds = np.where(lengths > 1, DECISIVE, DECISIVE / 2)  # a lone character may be mentioned
+    rows[:, TRAITS + SCRIPT] = np.where(is_latin, latin_odds, other_odds)
+    return rows
 
 
-def _mark_everyday(row: list[float], language: str | None) -> None:
-    row[EVERYDAY] = language is not None
-    row[ENGLISH] = language == "en"
+def _whole_or_part(look_up: Callable[[list[str], str], np.ndarray], words: list[str], lists: str) -> np.ndarray:
+    """Look the words up, or else their longest parts. The lists hold `don't` whole, but `l'eau` in two."""
+    zipfs = look_up(words, lists)
+    split = [i for i, word in enumerate(words) if "'" in word]
+    if split:
+        part_zipfs = look_up([max(words[i].split("'"), key=len) for i in split], lists)
+        zipfs[split] = np.where(zipfs[split] > lexicon.UNLISTED, zipfs[split], part_zipfs)
+    return zipfs
 
 
-@lru_cache(2**16)
-def _everyday_in_latin_script(word: str) -> str | None:
-    return lexicon.everyday_in(lexicon.script_lists("Latn")[word], "Latn")
+def _mark(matches: Callable[[str], object], words: list[str]) -> np.ndarray:
+    return np.fromiter(map(bool, map(matches, words)), bool, len(words))
 
 
 def _size(word: str) -> float:

@@ -7,7 +7,6 @@ import gzip
 import math
 import statistics
 import unicodedata
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
@@ -19,29 +18,37 @@ import opencc
 import wordfreq
 
 from ontarget import languages
-from ontarget.verdicts.text import CJK, HAN, Words, runs_of
+from ontarget.storage import DATA
+from ontarget.verdicts.text import CJK, HAN, WORD, runs_of
 
 UNLISTED = 2.0  # the Zipf of a word that a list lacks
 EVERYDAY = 4.5  # the least Zipf of an everyday word
 _EVERYDAY_ENGLISH = 3.3
+_GRAMMAR = 5.8
 _LOANWORD = 1.4  # in most languages, a loanword or name is within this of its highest Zipf
 USUAL_RIVAL = {"Latn": "en", "Cyrl": "ru"}  # in each script, the language that the others drift into
 
 _LISTED = sorted(set(wordfreq.available_languages("small")) - {"nb", "sh"} | {"no", "hr"})
 _WORDFREQ_NAMES = {"no": "nb", "hr": "sh", "bs-Latn": "sh", "sr-Latn": "sh"}
 _VOWEL_MARKS = runs_of(r"[\p{Mn}\u0640]&&[\p{scx=Arab}\p{scx=Hebr}]--[\u0300-\u036f]")
-_FOLDS = str.maketrans("’ʼşţ", "''șț", "\u00ad\u0307")
+_FOLDS = {"’": "'", "ʼ": "'", "ş": "ș", "ţ": "ț", "\u00ad": "", "\u0307": ""}
 
 
 # Word lists
 
 
 def fold(word: str) -> str:
-    """Return a word as the lists spell it."""
+    """Return a word, or a text, as the lists spell it."""
     if word.isascii():
         return word.lower()
-    folded = unicodedata.normalize("NFKC", word).casefold().translate(_FOLDS)
+    folded = unicodedata.normalize("NFKC", word).casefold()
+    for character, replacement in _FOLDS.items():
+        folded = folded.replace(character, replacement)
     return _VOWEL_MARKS.sub("", folded)
+
+
+def fold_all(words: list[str]) -> list[str]:
+    return fold("\n".join(words)).split("\n")[: len(words)]
 
 
 def has_list(language: str) -> bool:
@@ -75,93 +82,111 @@ def _words(language: str, size: str = "small") -> list[str]:
     return list(chain.from_iterable(_bands(language, size)))
 
 
-def _hashes(words: Iterable[str]) -> np.ndarray:
-    return np.fromiter(map(hash, words), np.int64)
+def _keys(words: Iterable[str]) -> np.ndarray:
+    """Return each word's hash, with its last 16 bits free."""
+    return np.fromiter(map(hash, words), np.int64) & ~0xFFFF
 
 
 class Lists:
-    """The lists of some languages, side by side: `zipfs` is [words, languages], with a last row for unlisted words.
+    """The lists of some languages, side by side.
 
-    Words are kept as sorted hashes, which take far less memory than dictionaries.
+    An entry is one number: a word's key, then 6 bits for its list and 10 for its band. Sorted, these load several
+    times faster than dictionaries, and take a tenth of the memory.
     """
 
     def __init__(self, names: list[str], size: str = "small") -> None:
-        hashes = []
-        zipfs = []
-        for name in names:
+        self._width = len(names)
+        entries = [np.zeros(0, np.int64)]
+        for column, name in enumerate(names):
             bands = _bands(name, size)
-            hashes.append(_hashes(chain.from_iterable(bands)))
-            zipfs.append(np.repeat(9 - np.arange(len(bands)) / 100, [len(band) for band in bands]))
-        self._hashes, rows = np.unique(np.concatenate(hashes), return_inverse=True)
-        self._keys = self._hashes.data  # the same as plain numbers, which are quicker one at a time
-        columns = np.repeat(range(len(names)), [len(part) for part in hashes])
-        self.zipfs = np.full((len(self._hashes) + 1, len(names)), UNLISTED, np.float32)
-        self.zipfs[rows, columns] = np.concatenate(zipfs)
+            band_numbers = np.repeat(np.arange(len(bands)), list(map(len, bands)))
+            entries.append(_keys(chain.from_iterable(bands)) | column << 10 | band_numbers)
+        self._entries = np.sort(np.concatenate(entries))
 
-    def rows(self, words: Iterable[str]) -> np.ndarray:
-        """Return each word's row in `zipfs`."""
-        hashes = _hashes(words)
-        rows = self._hashes.searchsorted(hashes)
-        return np.where(self._hashes.take(rows, mode="clip") == hashes, rows, -1)
-
-    def __getitem__(self, word: str) -> list[float]:
-        """Return a word's Zipf in each language."""
-        key = hash(word)
-        row = bisect_left(self._keys, key)
-        if row == len(self._keys) or self._keys[row] != key:
-            row = -1
-        zipfs = self.zipfs[row].tolist()
-        if "'" not in word:
-            return zipfs
-        part_zipfs = self[max(word.split("'"), key=len)]  # the lists hold `don't` whole, but `l'eau` in two parts
-        return [whole if whole > UNLISTED else part for whole, part in zip(zipfs, part_zipfs)]
+    def zipfs(self, words: list[str]) -> np.ndarray:
+        """Return each word's Zipf in each list, as [words, languages]."""
+        keys = _keys(words)
+        firsts = self._entries.searchsorted(keys)
+        counts = self._entries.searchsorted(keys | 0xFFFF) - firsts
+        rows = np.arange(len(words)).repeat(counts)
+        entries = self._entries[np.arange(len(rows)) + (firsts + counts - counts.cumsum())[rows]]
+        zipfs = np.full((len(words), self._width), UNLISTED, np.float32)
+        zipfs[rows, entries >> 10 & 0x3F] = 9 - (entries & 0x3FF) / 100
+        return zipfs
 
 
 @cache
-def script_lists(script: str) -> Lists:
-    """Return the small lists of the languages that are `listed_in` a script."""
+def _script_lists(script: str) -> Lists:
     return Lists(listed_in(script))
 
 
 @cache
-def wanted_list(language: str) -> Lists:
-    """Return a language's longest list, less the words that its sources took in from English or Russian."""
+def _longest_list(language: str) -> Lists:
     has_large = list_name(language) in wordfreq.available_languages("large")
-    wanted = Lists([language], "large" if has_large else "small")
+    return Lists([language], "large" if has_large else "small")
+
+
+def script_zipfs(words: list[str], script: str) -> np.ndarray:
+    """Return the Zipfs of folded words in the small lists of the languages that are `listed_in` a script."""
+    return _script_lists(script).zipfs(words)
+
+
+def wanted_zipfs(words: list[str], language: str) -> np.ndarray:
+    """Return their Zipfs in a language's longest list, less the uses that it took in from English or Russian."""
+    zipfs = _longest_list(language).zipfs(words)[:, 0]
     script = languages.scripts(language)[0]
     rival = USUAL_RIVAL.get(script, language)
     if rival == language:
-        return wanted
-    rival_words = _words(rival)
-    lists = script_lists(script)
-    rival_zipfs = lists.zipfs[lists.rows(rival_words), listed_in(script).index(rival)]
-    rows = wanted.rows(rival_words)
-    # Some of the rival's commonest words are this language's too. The rest show how much has leaked in.
-    leak = statistics.quantiles((wanted.zipfs[rows, 0] - rival_zipfs)[:100].tolist())[0]
-    uses_left = 10 ** wanted.zipfs[rows, 0] - 3 * 10 ** (rival_zipfs + leak)
-    wanted.zipfs[rows, 0] = np.log10(uses_left.clip(min=1)).clip(min=UNLISTED)
-    return wanted
+        return zipfs
+    rival_zipfs = script_zipfs(words, script)[:, listed_in(script).index(rival)]
+    uses_left = 10**zipfs - 3 * 10 ** (rival_zipfs + _leak(language, rival))
+    return np.where(rival_zipfs > UNLISTED, np.log10(uses_left.clip(min=1)).clip(min=UNLISTED), zipfs)
+
+
+@cache
+def _leak(language: str, rival: str) -> float:
+    """Return log10 of the share of a language's sources that is in the rival language.
+
+    Some of the rival's commonest words are this language's too. The rest show how much has leaked in.
+    """
+    commonest = _commonest_words(rival)
+    differences = _longest_list(language).zipfs(commonest) - _longest_list(rival).zipfs(commonest)
+    return statistics.quantiles(differences[:, 0].tolist())[0]
+
+
+@cache
+def _commonest_words(language: str) -> list[str]:
+    return _words(language)[:100]
 
 
 def total_zipfs(words: list[str], names: list[str]) -> dict[str, float]:
     """Return the sum of the words' Zipfs in each of these listed languages."""
     totals: dict[str, float] = {}
     for script in dict.fromkeys(languages.scripts(name)[0] for name in names):
-        lists = script_lists(script)
-        totals.update(zip(listed_in(script), lists.zipfs[lists.rows(words)].sum(axis=0).tolist()))
+        totals.update(zip(listed_in(script), script_zipfs(words, script).sum(axis=0).tolist()))
     return {name: totals[name] for name in names}
 
 
-def everyday_in(zipfs: list[float], script: str) -> str | None:
-    """Return the language in which a word with these Zipfs is an everyday word: None for `numpy` or `einstein`."""
+def find_everyday(zipfs: np.ndarray, script: str) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the everyday words of any language, and those of English. `numpy` and `einstein` are neither."""
     names = listed_in(script)
-    above_loanwords = statistics.median_low(zipfs) + _LOANWORD
-    if "en" in names and zipfs[names.index("en")] >= max(_EVERYDAY_ENGLISH, above_loanwords):
-        return "en"
-    highest = max(zipfs)
-    if highest >= max(EVERYDAY, above_loanwords):
-        return names[zipfs.index(highest)]
-    return None
+    above_loanwords = np.sort(zipfs, axis=1)[:, (len(names) - 1) // 2] + _LOANWORD
+    is_english = np.zeros(len(zipfs), bool)
+    if "en" in names:
+        is_english = zipfs[:, names.index("en")] >= above_loanwords.clip(min=_EVERYDAY_ENGLISH)
+    return is_english | (zipfs.max(axis=1) >= above_loanwords.clip(min=EVERYDAY)), is_english
+
+
+def find_grammar(words: list[str], zipf: float = _GRAMMAR) -> np.ndarray:
+    """Mark the folded words that a sentence needs and a term does not: `the`, `have`, `quickly`."""
+    is_adverb = np.array([word.endswith("ly") for word in words], bool)
+    return is_adverb | (script_zipfs(words, "Latn").max(axis=1) >= zipf)
+
+
+@cache
+def vocabulary(name: str) -> frozenset[str]:
+    """Return our own list of English `headings` or `terms`."""
+    return frozenset((DATA / "words" / f"{name}.txt").read_text("utf-8").split())
 
 
 def is_spelt_as(rival: str, word: str, *, rather_than: str) -> bool:
@@ -172,8 +197,7 @@ def is_spelt_as(rival: str, word: str, *, rather_than: str) -> bool:
 @cache
 def _alphabet(language: str) -> set[str]:
     words = _words(language)
-    wanted = wanted_list(language)
-    commonest = np.argsort(-wanted.zipfs[wanted.rows(words), 0], kind="stable")[:2000]
+    commonest = np.argsort(-wanted_zipfs(words, language), kind="stable")[:2000]
     return set("".join(words[i] for i in commonest))
 
 
@@ -267,7 +291,7 @@ def is_gibberish(text: str, language: str) -> bool:
         pairs = _character_pairs(runs.split())
         known_pairs = sum(pair in _listed_pairs(language) for pair in pairs)
         return len(pairs) >= 12 and known_pairs < _LEAST_KNOWN_PAIRS[language] * len(pairs)
-    stems = [fold(word)[:_STEM] for word in Words(text).tokens[:24] if len(word) > 2 and not word[0].isupper()]
+    stems = [fold(word)[:_STEM] for word in WORD.findall(text)[:24] if len(word) > 2 and not word[0].isupper()]
     known_stems = sum(stem in _listed_stems(language) for stem in stems)
     return len(stems) >= 6 and known_stems < _LEAST_KNOWN_STEMS * len(stems)
 

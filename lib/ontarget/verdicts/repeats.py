@@ -4,10 +4,12 @@ import re
 import unicodedata
 from functools import cache, lru_cache
 from itertools import islice
+from typing import AnyStr
 
 from ontarget import languages
 from ontarget.prompts import Phrases
-from ontarget.verdicts.text import UNIT, Span, blank, units
+from ontarget.verdicts.prose import blank, blank_non_prose
+from ontarget.verdicts.text import LETTERS, UNIT, Span, units
 
 _QUESTION_MARK = re.compile("[?？؟]")
 _SENTENCE = re.compile(r"[^\n]*?(?:[。！？؟।]|[.!?](?=\s)|$)", re.M)
@@ -15,6 +17,7 @@ _BREAK = re.compile(r"\n|:\s|：\s?")  # what parts an instruction from its mate
 _FULL_STOP = re.compile(r"""[.!。！।]["'”»」)*\s]*\Z""")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _LAST_LINES = 7  # where a closing question is sought: options and a cue may follow it
+_SHORT = 100  # characters
 _STEM = 5  # letters that two forms of a word share
 _COPIED = 0.8  # the share of an echo's words that are the source's
 _REWORDED = 0.6  # or the request's, which may be put a little differently
@@ -30,32 +33,52 @@ _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 # Echoes
 
 
-def find_echo(answer: str, prompt: str, language: str, *, translation: bool = False) -> list[Span]:
-    """Return where the answer copies the source or the request, if that is most of what it says.
+def find_echo(answer: str, prompt: str, language: str) -> list[Span]:
+    """Return where the answer copies the request, if that is most of what it says.
 
     Quoting or editing a passage is no echo, and neither is a reply that takes up the question's words on its way.
     """
-    prompt_stems = _prompt_stems(prompt)
-    if not prompt_stems:
+    if not _may_copy(answer, prompt):
         return []
-    n = min(_ngram_size(prompt_stems, 2), len(prompt_stems))
-    if not translation:
-        prompt_stems = prompt_stems + _language_prompt_stems(language)
-    stems = _stems(answer)
-    vocabulary = set(prompt_stems)
-    if not stems or sum(map(vocabulary.__contains__, stems)) < _REWORDED * len(stems):  # a quick way out
+    n = _echo_ngram_size(prompt)
+    is_copied = _mark_copied(_stems(answer), _prompt_stems(prompt) + _language_prompt_stems(language), n)
+    if not _is_mostly_copied(answer, is_copied, _REWORDED):
         return []
-
-    is_copied = _mark_copied(stems, prompt_stems, n)
-    copied_share = sum(is_copied) / len(stems)
-    if copied_share < _REWORDED or all(stem.isdigit() for stem in stems):
-        return []
-    if translation:
-        covers_source = len(vocabulary.intersection(stems)) >= min(len(vocabulary) / 2, 3 * n)
-        is_echo = copied_share >= _COPIED and covers_source
-    else:
-        is_echo = _is_material(answer, prompt) or _repeats_request(answer, is_copied, prompt, language, n)
+    is_echo = _is_material(answer, prompt) or _repeats_request(answer, is_copied, prompt, language, n)
     return _spans_of_units(answer, is_copied) if is_echo else []
+
+
+def find_copy(translation: str, source: str) -> list[Span]:
+    """Return where a translation copies its source, if that is nearly all of it. Addresses and code are not counted."""
+    if not _may_copy(translation, source):
+        return []
+    translation = blank_non_prose(translation)
+    source = blank_non_prose(source)
+    n = _echo_ngram_size(source)
+    stems = _stems(translation)
+    vocabulary = set(_prompt_stems(source))
+    is_copied = _mark_copied(stems, _prompt_stems(source), n)
+    covers_source = len(vocabulary.intersection(stems)) >= min(len(vocabulary) / 2, 3 * n)
+    if covers_source and _is_mostly_copied(translation, is_copied, _COPIED):
+        return _spans_of_units(translation, is_copied)
+    return []
+
+
+def _may_copy(answer: str, prompt: str) -> bool:
+    """Check quickly. If much of a long answer is the prompt's, so are some of a dozen evenly spaced pieces of it."""
+    if len(answer) < _SHORT or not prompt:
+        return bool(prompt)
+    prompt_bytes = _lower_case_bytes(prompt)
+    return sum(piece in prompt_bytes for piece in _pieces(_lower_case_bytes(answer))) >= 2
+
+
+def _is_mostly_copied(answer: str, is_copied: list[bool], share: float) -> bool:
+    return any(is_copied) and sum(is_copied) >= share * len(is_copied) and bool(LETTERS.search(answer))
+
+
+def _echo_ngram_size(prompt: str) -> int:
+    stems = _prompt_stems(prompt)
+    return min(_ngram_size(stems, 2), len(stems))
 
 
 def request_in(prompt: str) -> str:
@@ -178,12 +201,7 @@ def find_loop(answer: str) -> list[Span]:
 
 def _may_repeat(text: str) -> bool:
     """Check quickly. If much of a text repeats, so do several of a dozen evenly spaced pieces of it."""
-    repeated = 0
-    for start in range(0, len(text) - 7, max(1, len(text) // 12)):
-        piece = text[start : start + 8]
-        if text.find(piece, text.find(piece) + 1) > 0:
-            repeated += 1
-    return repeated >= 3
+    return sum(text.count(piece) > 1 for piece in _pieces(text)) >= 3
 
 
 def _blank_rows_of_figures(answer: str) -> str:
@@ -244,6 +262,16 @@ def _find_stutters(answer: str, flat: str, has_words: bool) -> list[Span]:
 
 
 # N-grams
+
+
+def _pieces(text: AnyStr) -> list[AnyStr]:
+    return [text[start : start + 8] for start in range(0, len(text) - 7, max(1, len(text) // 12))]
+
+
+@lru_cache(8)
+def _lower_case_bytes(text: str) -> bytes:
+    """Return UTF-8, in which a piece of eight holds about a word of any script."""
+    return text.lower().encode(errors="ignore")
 
 
 def _ngrams(words: list[str], n: int) -> list[tuple[str, ...]]:

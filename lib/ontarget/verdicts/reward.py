@@ -8,11 +8,17 @@ import pandas as pd
 from ontarget import languages
 from ontarget.data import chats
 from ontarget.errors import InputError
-from ontarget.reasoning import Reasoning, opener_at_end, opener_before
+from ontarget.reasoning import Reasoning, opener_at_end, opener_before, split_reasoning
 from ontarget.values import has_text
-from ontarget.verdicts.detectors import Choice
+from ontarget.verdicts import evidence, rules
+from ontarget.verdicts.conversation import Conversation
+from ontarget.verdicts.detectors import Choice, Detector, get_detector
+from ontarget.verdicts.prose import blank_non_prose, blank_quotations, hidden_sentences, restore
 from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
+from ontarget.verdicts.text import units
+
+_CITATION = 8  # words
 
 
 def reward(
@@ -28,6 +34,9 @@ def reward(
     **from_trainer: Any,
 ) -> list[float | None]:
     """Return 1 for each completion whose verdict is `ok`, and else 0. Pass it to TRL as `reward_funcs=ot.reward`.
+
+    A policy must not learn to hide a foreign answer, so the reward is stricter than the verdict about quotations,
+    fences and formulas: it is 0 if foreign sentences there have over 8 words, and are a quarter of the completion.
 
     Prompts and completions are texts or lists of messages. TRL passes a data set's columns `language`, `script` and,
     for translation, `source_text`. Without a language, that of the user's turn is wanted. Where that cannot be told, or
@@ -57,14 +66,28 @@ def reward(
     wanted = [tag if has_text(tag) else languages.AUTO for tag in language]
     rows = rows.assign(answer=answers, language=wanted, script=script, source_text=source_text)
     scored = score(rows, detector=detector)
+    loaded_detector = get_detector(detector)
 
     rewards: list[float | None] = []
-    for variety, verdict, detector_name in zip(languages.of_rows(scored), scored["verdict"], scored["detector"]):
-        if variety == languages.UNKNOWN or is_unreliable(detector_name, variety):
+    for row in scored.to_dict("records"):
+        variety = languages.wanted(row)
+        if variety == languages.UNKNOWN or is_unreliable(row["detector"], variety):
             rewards.append(None)
         else:
-            rewards.append(float(verdict == "ok"))
+            rewards.append(float(row["verdict"] == "ok" and not _hides_foreign_sentences(row, loaded_detector)))
     return rewards
+
+
+def _hides_foreign_sentences(row: dict, detector: Detector) -> bool:
+    """Return whether a scored answer has more foreign language in what the verdict sets aside than a citation needs."""
+    reply = split_reasoning(row["answer"])[0]
+    prose = blank_quotations(blank_non_prose(reply))
+    restored = restore(prose, hidden_sentences(reply, prose))
+    weigher = evidence.against(detector, languages.wanted(row))
+    judgement = rules.judge_words(restored, weigher, Conversation.of(row))
+    foreign_words = sum(len(units(restored[start:end])) for start, end in judgement.spans)
+    share = judgement.foreign_share or 0.0
+    return share >= rules.HIDDEN or (share > 1 / 4 and foreign_words > _CITATION)
 
 
 def _answers_from_tokens(

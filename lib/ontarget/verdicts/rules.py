@@ -9,15 +9,21 @@ from ontarget import languages
 from ontarget.reasoning import split_reasoning
 from ontarget.verdicts import evidence as ev
 from ontarget.verdicts import lexicon
+from ontarget.verdicts.conversation import LONGEST_TERM, Conversation, may_be_term
 from ontarget.verdicts.detectors import Detector, LangDetect, is_kin
-from ontarget.verdicts.repeats import find_echo, find_loop
+from ontarget.verdicts.prose import blank_non_prose, blank_quotations, hidden_sentences, hidden_share, restore
+from ontarget.verdicts.repeats import find_copy, find_echo, find_loop
 from ontarget.verdicts.tagging import Stretch, Tagged
-from ontarget.verdicts.text import LATIN, LETTERS, SENTENCE, Span, Words, blank_non_prose, blank_quotations
+from ontarget.verdicts.text import LATIN, LETTERS, SENTENCE, WORD, Span, Words
 
-RULES = 3  # raise it whenever a verdict may change
+RULES = 4  # raise it whenever a verdict may change
 _WHOLE = 0.8  # an answer with this share of foreign words is in another language
 _FEW = 2  # so few words are foreign only if the words themselves say so
 _NOTE = 0.5  # a closing remark is less than this share of the answer
+HIDDEN = 2 / 3  # quotations, fences and formulas count once their foreign sentences are this share of the answer
+_PLAIN = 8  # words: a shorter text always gets the close look
+_DOUBTFUL = re.compile(f"[{ev.SIGN_ENGLISH}{ev.SIGN_FOREIGN}]|{ev.SIGN_UNKNOWN}{{3}}")
+_NO_CONVERSATION = Conversation()
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")
 _CLOSING_PUNCTUATION = re.compile(r"[.!?…。！？।؟]+")
 
@@ -37,10 +43,10 @@ class Judgement:
     reasoning_language: str | None = None
 
 
-def judge(detector: Detector, answer: str, wanted: str, prompt: str = "", translation: bool = False) -> Judgement:
-    """Judge an answer. `wanted` is a variety. `prompt` is the user's turn or, for a translation, the source."""
+def judge(detector: Detector, answer: str, wanted: str, conversation: Conversation = _NO_CONVERSATION) -> Judgement:
+    """Judge an answer. `wanted` is a variety."""
     reply, reasoning = split_reasoning(answer)
-    judgement = _judge_reply(detector, reply, wanted, prompt, translation)
+    judgement = _judge_reply(detector, reply, wanted, conversation)
     if isinstance(detector, LangDetect) and LETTERS.search(blank_non_prose(reply)):
         judgement = replace(judgement, detected=detector.raw_language(answer))
     if reasoning:
@@ -48,18 +54,43 @@ def judge(detector: Detector, answer: str, wanted: str, prompt: str = "", transl
     return judgement
 
 
-def _judge_reply(detector: Detector, reply: str, wanted: str, prompt: str, translation: bool) -> Judgement:
+def _judge_reply(detector: Detector, reply: str, wanted: str, conversation: Conversation) -> Judgement:
     if not _VISIBLE.search(reply):
         return Judgement(verdict="empty")
     prose = blank_non_prose(reply)
-    judgement = judge_language(detector, prose, wanted, prompt)
-    echoes = find_echo(reply, prompt, wanted.partition("-")[0], translation=translation)
+    judgement = _judge_prose(detector, reply, prose, wanted, conversation)
+    if not conversation.is_translation:
+        echoes = find_echo(reply, conversation.prompt, wanted.partition("-")[0])
+    elif _needs_no_more_translation(detector, judgement, prose, wanted, conversation.prompt):
+        return _ok(wanted.partition("-")[0])
+    else:
+        echoes = find_copy(reply, conversation.prompt)
     if echoes:
         return _with_repeats(judgement, "echo", echoes)
     loops = find_loop(prose if prose.strip() else reply)
     if loops:
         return _with_repeats(judgement, "loop", loops)
-    return replace(judgement, verdict=judgement.language_verdict)
+    return judgement
+
+
+def _needs_no_more_translation(detector: Detector, judgement: Judgement, prose: str, wanted: str, source: str) -> bool:
+    """Return whether a source has hardly a word but names, handles and addresses, and no foreign word was left.
+
+    Its right translation may be a copy, and too short for a detector.
+    """
+    if judgement.verdict not in ("ok", "undetermined") or wanted == languages.UNKNOWN:
+        return False
+    source_words = WORD.findall(blank_non_prose(source))
+    if sum(word == word.lower() for word in source_words) > LONGEST_TERM:
+        return False
+    if judgement.verdict == "ok":
+        return True
+    words = WORD.findall(prose)
+    if source_words and not words:
+        return False
+    words = [word for word in words if not word.isupper()]
+    is_english = not lexicon.vocabulary("headings").isdisjoint(lexicon.fold_all(words))
+    return not is_english and not _DOUBTFUL.search(ev.against(detector, wanted).signs(words))
 
 
 def _with_repeats(judgement: Judgement, verdict: str, spans: list[Span]) -> Judgement:
@@ -73,45 +104,89 @@ def language_of(detector: Detector, text: str) -> str | None:
     return detector.identify(blank_quotations(blank_non_prose(text)))
 
 
-def judge_language(detector: Detector, prose: str, wanted: str, prompt: str = "") -> Judgement:
-    """Return a judgement of all but the `verdict`. Quotations are set aside, unless they are the reply itself."""
+def judge_language(detector: Detector, text: str, wanted: str) -> Judgement:
+    """Judge the language of a text, without looking for echoes and loops."""
+    return _judge_prose(detector, text, blank_non_prose(text), wanted, _NO_CONVERSATION)
+
+
+def _judge_prose(detector: Detector, reply: str, prose: str, wanted: str, conversation: Conversation) -> Judgement:
+    """Judge the prose without its quotations, unless the answer itself stands in them or in what is no prose."""
     unquoted = blank_quotations(prose)
     if wanted == languages.UNKNOWN:
         return Judgement(detected=language_of(detector, unquoted))
     evidence = ev.against(detector, wanted)
-    judgement = _judge_words(unquoted, evidence, prompt)
-    if unquoted == prose or judgement.language_verdict in ("ok", "mixed"):
+    judgement = judge_words(unquoted, evidence, conversation)
+    if unquoted != prose and judgement.verdict not in ("ok", "mixed"):
+        with_quotations = judge_words(prose, evidence, conversation)
+        is_mostly_wanted = with_quotations.foreign_share is not None and with_quotations.foreign_share < 0.5
+        if is_mostly_wanted or judgement.verdict == "undetermined":
+            judgement = with_quotations
+    if judgement.verdict not in ("ok", "undetermined") or hidden_share(reply, unquoted) < HIDDEN / 2:
         return judgement
-    with_quotations = _judge_words(prose, evidence, prompt)
-    is_mostly_wanted = with_quotations.foreign_share is not None and with_quotations.foreign_share < 0.5
-    if is_mostly_wanted or judgement.language_verdict == "undetermined":
-        return with_quotations
+
+    pieces = hidden_sentences(reply, unquoted)
+    if judgement.verdict == "ok":  # an answer with words of its own may cite what it was given
+        pieces = [(start, piece) for start, piece in pieces if not conversation.holds(piece)]
+    with_sentences = judge_words(restore(unquoted, pieces), evidence, conversation)
+    if judgement.verdict == "undetermined" or (with_sentences.foreign_share or 0) >= HIDDEN:
+        return with_sentences
     return judgement
 
 
-def _judge_words(prose: str, evidence: ev.Evidence, prompt: str) -> Judgement:
-    words = Words(prose)
-    if not words.tokens:
+def judge_words(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
+    """Judge every word of a text, from which nothing more is set aside."""
+    tokens = WORD.findall(prose)
+    if not tokens:
         return Judgement()
-    tagged = Tagged(words, evidence, prompt)
-    is_foreign = np.zeros(len(words.tokens), bool)
-    for stretch in tagged.stretches:
-        is_foreign[stretch.first : stretch.end] = True
-    sizes = tagged.sizes * ~tagged.is_name
-    foreign_share = float(sizes[is_foreign].sum() / max(sizes.sum(), 0.5))
+    return _at_a_glance(prose, evidence.signs(tokens), evidence) or _by_stretches(prose, evidence, conversation)
+
+
+def _at_a_glance(prose: str, signs: str, evidence: ev.Evidence) -> Judgement | None:
+    """Judge a text that is plainly in the wanted language or plainly in English, as most are. Else return None."""
+    if len(signs) < _PLAIN:
+        return None
+    wanted_words = signs.count(ev.SIGN_WANTED)
+    if signs.count(ev.SIGN_ENGLISH) > 0.4 * len(signs) and wanted_words <= 0.02 * len(signs):
+        return _whole_answer(prose, "en", "whole", 1.0)
+    known_words = wanted_words + signs.count(ev.SIGN_SHARED)
+    if known_words < 0.8 * len(signs) or _DOUBTFUL.search(signs) or _is_unreadable(prose, evidence, 1.0):
+        return None
+    if evidence.detector.identify(prose, evidence.language) != evidence.language:
+        return None
+    return _ok(evidence.language)
+
+
+def _by_stretches(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
+    tagged = Tagged(Words(prose), evidence, conversation.prompt)
+    foreign_share = tagged.foreign_share()
+    if foreign_share < _WHOLE or len(tagged.sizes) <= LONGEST_TERM:
+        tagged.excuse([stretch for stretch in tagged.stretches if _is_excused(tagged, stretch, conversation)])
+        foreign_share = tagged.foreign_share()
     if foreign_share >= _WHOLE:
         return _wrong_language(tagged, None, foreign_share)
 
-    rest_language = _language_of_rest(tagged, ~is_foreign)
+    rest_language = _language_of_rest(tagged, ~tagged.is_foreign())
     if rest_language not in (evidence.language, None):
         return _wrong_language(tagged, rest_language, 1.0)
     if tagged.stretches:
         if rest_language is None and foreign_share >= 0.5:
             return _wrong_language(tagged, None, foreign_share)
         return _mixed(tagged, foreign_share)
-    if rest_language is None or _is_unreadable(tagged):
+    if rest_language is None or _is_unreadable(prose, evidence, tagged.share(ev.KNOWN)):
         return Judgement(detected=rest_language)
-    return Judgement(detected=rest_language, language_verdict="ok", foreign_share=0.0)
+    return _ok(rest_language)
+
+
+def _is_excused(tagged: Tagged, stretch: Stretch, conversation: Conversation) -> bool:
+    """Return whether a foreign stretch is a term that the answer explains, or was given or asked for by the user."""
+    phrase = tagged.words.between(stretch.first, stretch.end)
+    if tagged.words.is_glossed(stretch.end) and not conversation.is_translation and may_be_term(phrase):
+        return True
+    return conversation.gave(phrase) or conversation.allows(_language_of_stretch(tagged, stretch))
+
+
+def _ok(language: str) -> Judgement:
+    return Judgement(language, "ok", "ok", foreign_share=0.0)
 
 
 def _language_of_rest(tagged: Tagged, is_rest: np.ndarray) -> str | None:
@@ -139,15 +214,13 @@ def _language_of_rest(tagged: Tagged, is_rest: np.ndarray) -> str | None:
     return wanted if tagged.is_home[is_rest].any() else None
 
 
-def _is_unreadable(tagged: Tagged) -> bool:
+def _is_unreadable(text: str, evidence: ev.Evidence, known_share: float) -> bool:
     """Return whether the text has broken characters, or is gibberish."""
-    text = tagged.words.text
-    evidence = tagged.evidence
     if text.rstrip("\ufffd ").count("\ufffd") > 1:  # the token limit may cut the last character
         return True
-    if evidence.is_listed and tagged.share(ev.KNOWN) >= 0.8:
+    if evidence.is_listed and known_share >= 0.8:
         return False
-    if evidence.is_listed or evidence.script in ("Hani", "Hang"):
+    if evidence.is_listed or evidence.is_cjk:
         return lexicon.is_gibberish(text, evidence.language)
     return False
 
@@ -159,11 +232,17 @@ def _wrong_language(tagged: Tagged, language: str | None, foreign_share: float) 
         whole_text = replace(_longest_stretch(tagged), first=0, end=len(tagged.words.tokens))
         language = _language_of_stretch(tagged, whole_text)
     is_romanised = language is None and not tagged.is_home.any() and bool(LATIN.search(text))
+    kind = "script" if language == tagged.evidence.language or is_romanised else "whole"
+    return _whole_answer(text, language, kind, foreign_share)
+
+
+def _whole_answer(text: str, language: str | None, kind: str, foreign_share: float) -> Judgement:
     start = len(text) - len(text.lstrip())
     return Judgement(
         detected=language,
+        verdict="wrong_language",
         language_verdict="wrong_language",
-        kind="script" if language == tagged.evidence.language or is_romanised else "whole",
+        kind=kind,
         spans=((start, len(text.rstrip())),),
         span_languages=(language,),
         first_offence=start,
@@ -179,6 +258,7 @@ def _mixed(tagged: Tagged, foreign_share: float) -> Judgement:
     is_only_script = span_languages[tagged.stretches.index(longest)] == wanted
     return Judgement(
         detected=tagged.evidence.detector.identify(tagged.words.text, wanted),
+        verdict="mixed",
         language_verdict="mixed",
         kind="script" if is_only_script else _kind_of_mixture(tagged, longest.first, longest.end),
         spans=spans,

@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from functools import lru_cache, partial
+from itertools import groupby, islice
 
 import pandas as pd
 
@@ -11,11 +12,14 @@ from ontarget.columns import ADDED, LANGUAGE_SOURCE, SPARE_KIND, is_answered, sp
 from ontarget.data.frames import model_reasoning, tidy_answers
 from ontarget.data.names import check_wanted_language
 from ontarget.errors import check_columns
-from ontarget.values import has_text
-from ontarget.verdicts import requests, rules
+from ontarget.values import records
+from ontarget.verdicts import evidence, requests, rules
+from ontarget.verdicts.conversation import COLUMNS, Conversation
 from ontarget.verdicts.detectors import Choice, Detector, get_detector
 from ontarget.verdicts.reliability import doubts
+from ontarget.verdicts.text import WORD
 
+_BATCH = 1000  # answers
 _STAMP = ("language_verdict", "detector", "rules_version")  # a frame with all three has been scored here
 
 
@@ -59,13 +63,8 @@ def _user_columns(frame: pd.DataFrame) -> list[str]:
 
 def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement | None]:
     """Return each row's judgement, or None for a row that a server left unanswered."""
-    no_texts = [""] * len(frame)
-    requests_made = []
-    for wanted, prompt, source in zip(
-        languages.of_rows(frame), frame.get("prompt", no_texts), frame.get("source_text", no_texts)
-    ):
-        is_translation = has_text(source)
-        requests_made.append((wanted, source if is_translation else prompt, is_translation))
+    wanted = languages.of_rows(frame)
+    conversations = list(map(Conversation.of, records(frame, COLUMNS)))
     answers = frame["answer"].tolist()
     reasonings = model_reasoning(frame)
     answered = is_answered(frame).to_numpy(dtype=bool, na_value=True).nonzero()[0].tolist()
@@ -73,13 +72,24 @@ def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement
     judge = lru_cache(4096)(partial(rules.judge, detector))  # sweeps repeat answers
     language_of = lru_cache(4096)(partial(rules.language_of, detector))
     judgements: list[rules.Judgement | None] = [None] * len(frame)
-    # One language and prompt at a time, since only a few word lists and prompts are kept in memory.
-    for i in sorted(answered, key=requests_made.__getitem__):
-        judgement = judge(answers[i], *requests_made[i])
-        if reasonings[i]:
-            judgement = dataclasses.replace(judgement, reasoning_language=language_of(reasonings[i]))
-        judgements[i] = judgement
+    # One language and prompt at a time, since only a few languages' words and a few prompts are kept in memory.
+    answered.sort(key=lambda i: (wanted[i], conversations[i].prompt))
+    for variety, rows in groupby(answered, wanted.__getitem__):
+        while batch := list(islice(rows, _BATCH)):
+            _learn_words(detector, variety, [answers[i] for i in batch])
+            for i in batch:
+                judgement = judge(answers[i], variety, conversations[i])
+                if reasonings[i]:
+                    judgement = dataclasses.replace(judgement, reasoning_language=language_of(reasonings[i]))
+                judgements[i] = judgement
     return judgements
+
+
+def _learn_words(detector: Detector, variety: str, answers: list[str]) -> None:
+    """Weigh the words of many answers at once, which is several times faster than answer by answer."""
+    if variety != languages.UNKNOWN:
+        distinct = " ".join(set(" ".join(answers).split()))
+        evidence.against(detector, variety).learn(WORD.findall(distinct))
 
 
 def _as_columns(judgements: list[rules.Judgement | None]) -> dict:

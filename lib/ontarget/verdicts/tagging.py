@@ -14,14 +14,19 @@ from ontarget.verdicts import evidence as ev
 from ontarget.verdicts import lexicon
 from ontarget.verdicts.detectors import is_kin
 from ontarget.verdicts.evidence import DECISIVE, Evidence
-from ontarget.verdicts.text import CJK, GLUED, JOINED, SENTENCE, SPACE, UNSPACED, Words, blank_non_prose, runs_of
+from ontarget.verdicts.prose import blank_non_prose
+from ontarget.verdicts.text import CJK, GLUED, JOINED, SENTENCE, SPACE, UNSPACED, WORD, Words, runs_of
 
 # What a switch costs, as log10 odds, inside a sentence and at its edge.
 _USUAL_COSTS = (2.0, 1.0)  # to another script, to English, or to Russian
 _OTHER_COSTS = (2.5, 2.0)
 _ROUNDING = 1e-3  # a score must exceed this
 _NO_NAME = 1.8  # a word with these log10 odds for the wanted language is no name, which is as common in any language
-_PARTICLES = frozenset("of the and in on for to at a de la le du des van von der den del da di el al bin".split())
+_LONGEST_TITLE = 9  # words: a longer sentence with a capital on every word is no name
+_PARTICLES = frozenset(
+    "of the and in on for to at a an as by from with de la le du des van von der den del da di el al bin".split()
+)
+_ACRONYM = re.compile("[A-Z]{2,4}")
 _BRAND = re.compile("[a-z]+[A-Z][a-z]")  # iPhone
 _TAKES_AFFIXES = runs_of(UNSPACED + r"\p{Hangul}")  # in these scripts, words touch whatever stands beside them
 
@@ -58,10 +63,30 @@ class Tagged:
         is_at_edge = (words.edges == SENTENCE).view(np.uint8)
         costs = _switch_costs(evidence)[is_at_edge]
         is_suspect = best_scores(self._odds, costs).max() > _ROUNDING
-        if prompt and (is_suspect or self._possible_leftovers().any()):  # most answers need no look at the prompt
-            self._weigh_prompt(prompt)
+        if is_suspect or self._possible_leftovers().any():  # most answers need no look at the prompt
+            self._weigh_terms(prompt)
             is_suspect = True
         self.stretches = self._find_stretches(costs) if is_suspect else []
+
+    def is_foreign(self) -> np.ndarray:
+        """Mark the words of the stretches."""
+        is_foreign = np.zeros(len(self.sizes), bool)
+        for stretch in self.stretches:
+            is_foreign[stretch.first : stretch.end] = True
+        return is_foreign
+
+    def foreign_share(self) -> float:
+        """Return the stretches' share of the words, names apart."""
+        if not self.stretches:
+            return 0.0
+        sizes = self.sizes * ~self.is_name
+        return float(sizes[self.is_foreign()].sum() / max(sizes.sum(), 0.5))
+
+    def excuse(self, stretches: list[Stretch]) -> None:
+        """Let these stretches count for nothing, as names do."""
+        for stretch in stretches:
+            self.is_name[stretch.first : stretch.end] = True
+            self.stretches.remove(stretch)
 
     def speaks_for_wanted(self, chosen: np.ndarray) -> bool:
         """Return whether the chosen words belong to the wanted language, even if they are all capitalised."""
@@ -95,7 +120,7 @@ class Tagged:
         """Mark the everyday English words of sentences that stand alone."""
         is_marked = self._traits[:, ev.ENGLISH].tolist()
         for first, end in self.words.sentences:
-            if any(is_marked[first:end]) and not self._stands_alone(first, end):
+            if any(is_marked[first:end]) and (not self._stands_alone(first, end) or self._is_title(first, end)):
                 is_marked[first:end] = [False] * (end - first)
         return np.array(is_marked)
 
@@ -109,23 +134,39 @@ class Tagged:
             return False
         return not (traits[:, ev.HOME] & ~traits[:, ev.CAPITAL] & ~traits[:, ev.ENGLISH]).any()
 
+    def _is_title(self, first: int, end: int) -> bool:
+        """Return whether a sentence that stands alone is a name, such as `Empire State Building` in a list."""
+        words = self.words
+        capitalised = [i for i in range(first, end) if words.tokens[i][0].isupper()]
+        heading_words = sum(words.tokens[i].lower() in lexicon.vocabulary("headings") for i in capitalised)
+        is_numbered = end - first == 1 and words.gaps[end][1:2].isdigit() and words.tokens[first].istitle()  # Day 2
+        if is_numbered or 2 * heading_words >= len(capitalised):
+            return False
+        if words.is_item(first):
+            return True
+        english_words = sum(
+            self._traits[i, ev.ENGLISH] and not _ACRONYM.fullmatch(words.tokens[i]) for i in capitalised
+        )
+        return not heading_words and 3 * english_words < 2 * len(capitalised)
+
     def _find_names(self, is_english_heading: np.ndarray) -> np.ndarray:
         """Mark the capitalised words, but not the first of a sentence, a sentence in capitals, or a heading."""
         words = self.words
         is_capital = self._traits[:, ev.CAPITAL]
-        is_shouted = words.text.isupper() and (self.is_home.all() or len(words.tokens) > 3)
-        if is_shouted or not is_capital.any():
+        if not is_capital.any() or (words.text.isupper() and self.is_home.all()):
             return np.zeros_like(is_capital)
         is_name = is_capital.copy()
+        may_begin_name = is_capital & ~self._traits[:, ev.EVERYDAY]
         for first, end in words.sentences:
-            if end - first > 3 and words.tokens[first].isupper() and words.between(first, end).isupper():
+            may_begin_name[first] |= is_capital[first] and words.is_item(first)
+            if self._is_shouted(first, end):
                 is_name[first:end] = False
             elif end - first > 1 and not is_capital[first + 1] and self.is_home[first] == self.is_home[first + 1]:
                 is_name[first] = is_capital[first] and not words.tokens[first].istitle()
         is_name &= ~is_english_heading
 
         # Small words between two names are part of them: Lord of the Rings, or Jardín de la Unión to open a sentence.
-        may_begin_name = is_name | (is_capital & ~self._traits[:, ev.EVERYDAY])
+        may_begin_name |= is_name
         for first in np.flatnonzero(may_begin_name[:-2] & ~is_capital[1:-1]).tolist():
             end = first + 1
             while end < len(is_name) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] <= SPACE:
@@ -133,6 +174,15 @@ class Tagged:
             if is_name[end] and words.edges[end] <= SPACE:
                 is_name[first:end] = True
         return is_name
+
+    def _is_shouted(self, first: int, end: int) -> bool:
+        """Return whether a sentence is in capitals, or is a long one with a capital even on `The` and `Is`."""
+        tokens = self.words.tokens[first:end]
+        if len(tokens) <= 3 or any(token == token.lower() for token in tokens if len(token) > 1):
+            return False
+        if self.words.between(first, end).isupper():
+            return True
+        return len(tokens) > _LONGEST_TITLE and lexicon.find_grammar(lexicon.fold_all(tokens)).mean() >= 1 / 3
 
     def _weigh_other_scripts(self) -> None:
         """Take a word in another script for a term if it is alone or hyphenated, and for foreign if it is glued on."""
@@ -177,14 +227,17 @@ class Tagged:
                 odds_per_word = ev.detector_odds(guesses, likeliest, wanted) / ev.MOST - ev.DOUBT
                 self._odds[first:end, ev.SENTENCE] = odds_per_word * sizes[first:end]
 
-    def _weigh_prompt(self, prompt: str) -> None:
-        """Excuse the user's own terms. An everyday word of a foreign source or passage was left untranslated."""
-        terms, foreign_words = _prompt_words(prompt, self.evidence)
+    def _weigh_terms(self, prompt: str) -> None:
+        """Excuse jargon, and the prompt's terms. An everyday word of a foreign source was left untranslated."""
+        suspects = np.flatnonzero(self._odds.max(axis=1) > 0).tolist()
+        tokens = [self.words.tokens[i] for i in suspects]
+        jargon = _find_jargon(tokens)
+        terms, foreign_words = _prompt_words(prompt, lexicon.fold_all(tokens), self.evidence)
         may_be_leftover = self._possible_leftovers()
         is_term = np.zeros_like(self.is_name)
-        for i in np.flatnonzero(self._odds.max(axis=1) > 0).tolist():
-            word = lexicon.fold(self.words.tokens[i])
-            if word in terms:
+        for i, token in zip(suspects, tokens):
+            word = lexicon.fold(token)
+            if token in jargon or word in terms:
                 is_term[i] = True
             elif word in foreign_words and may_be_leftover[i]:
                 likeliest_rival = ev.LISTS + self._odds[i, ev.LISTS :].argmax()
@@ -274,20 +327,36 @@ def _is_half_a_word(piece: str, neighbour: str) -> bool:
     return len(piece) > 1 and not is_name and not _TAKES_AFFIXES.match(neighbour)
 
 
-@lru_cache(8)
-def _prompt_words(prompt: str, evidence: Evidence) -> tuple[set[str], set[str]]:
-    """Return the words of the prompt's sentences in the wanted language, and those of its other sentences."""
-    words = Words(blank_non_prose(prompt))
+def _find_jargon(tokens: list[str]) -> set[str]:
+    """Return the foreign words that are jargon of computing or offices. One alone is taken for an ordinary word."""
+    listed = lexicon.vocabulary("terms")
+    jargon = [token for token in tokens if token in listed or token.removesuffix("s") in listed]
+    return set(jargon) if len(jargon) > 1 else set()
+
+
+def _prompt_words(prompt: str, sought: list[str], evidence: Evidence) -> tuple[set[str], set[str]]:
+    """Return the terms that the prompt gives, and its other foreign words, from the lines that have a sought word.
+
+    Terms are the words of its sentences in the wanted language. In the others, they are the names.
+    """
     terms: set[str] = set()
     foreign_words: set[str] = set()
-    if not words.tokens:
-        return terms, foreign_words
-    odds = evidence.rows(words.tokens)[:, ev.TRAITS :].clip(max=ev.MOST)
-    is_foreign = words.sum_by_sentence(odds).max(axis=1) > 0
-    for n, (first, end) in enumerate(words.sentences):
-        folded = map(lexicon.fold, words.tokens[first:end])
-        if is_foreign[n]:
-            foreign_words.update(folded)
-        else:
-            terms.update(folded)
+    for line, folded_words in _prompt_lines(prompt):
+        if folded_words.isdisjoint(sought):
+            continue
+        words = Words(line)
+        rows = evidence.rows(words.tokens)
+        is_foreign = words.sum_by_sentence(rows[:, ev.TRAITS :].clip(max=ev.MOST)).max(axis=1) > 0
+        folded = lexicon.fold_all(words.tokens)
+        for n, (first, end) in enumerate(words.sentences):
+            for i in range(first, end):
+                is_name = rows[i, ev.CAPITAL] and i > first
+                is_foreign_word = is_foreign[n] and not is_name
+                (foreign_words if is_foreign_word else terms).add(folded[i])
     return terms, foreign_words
+
+
+@lru_cache(256)
+def _prompt_lines(prompt: str) -> list[tuple[str, set[str]]]:
+    prose = blank_non_prose(prompt)
+    return [(line, set(WORD.findall(lexicon.fold(line)))) for line in prose.split("\n")]

@@ -1,0 +1,80 @@
+"""What an answer replies to, and which foreign phrases that excuses."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ontarget.data.chats import passage
+from ontarget.values import has_text
+from ontarget.verdicts import lexicon
+from ontarget.verdicts.prose import quotations
+from ontarget.verdicts.text import LATIN, units
+
+COLUMNS = ["prompt", "source_text", "system", "history", "context"]
+LONGEST_TERM = 4  # words
+_COMMON = 5.2  # the Zipf of a word that any long conversation holds by chance
+
+
+class Conversation(NamedTuple):
+    prompt: str = ""  # the user's turn, or the source of a translation
+    is_translation: bool = False
+    earlier: tuple[str, ...] = ()  # the system prompt, and the user's earlier turns
+    tool_results: tuple[str, ...] = ()
+    passage: str = ""
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Conversation":
+        """Return the conversation of a tidy row. The model's own earlier answers excuse nothing, and are left out."""
+        if has_text(row.get("source_text")):
+            return cls(row["source_text"], is_translation=True)
+        earlier = [row["system"]] if has_text(row.get("system")) else []
+        tool_results = []
+        if isinstance(row.get("history"), list):
+            for turn in row["history"]:
+                if turn["role"] in ("system", "user"):
+                    earlier.append(turn["content"])
+                elif turn["role"] != "assistant":
+                    tool_results.append(turn["content"])
+        return cls(row.get("prompt", ""), False, tuple(earlier), tuple(tool_results), passage(row))
+
+    def allows(self, language: str | None) -> bool:
+        """Return whether the user asked for this language too, or asked about its words."""
+        from ontarget.verdicts import requests
+
+        return not self.is_translation and language in requests.other_languages(self.prompt, self.earlier)
+
+    def gave(self, phrase: str) -> bool:
+        """Return whether the user quoted a phrase, or it is a term from an earlier turn or from a tool's result."""
+        if self.is_translation:
+            return False
+        if any(_spaced(phrase) in _quoted_phrases(turn) for turn in (self.prompt, *self.earlier)):
+            return True
+        if not _is_in(phrase, [*self.earlier, *self.tool_results]):
+            return False
+        words = units(phrase)
+        return may_be_term(phrase) and not (len(words) == 1 and lexicon.find_grammar(words, _COMMON).any())
+
+    def holds(self, text: str) -> bool:
+        """Return whether these words stand anywhere in what the model was given to read, rather than to translate."""
+        return not self.is_translation and _is_in(text, [self.prompt, self.passage, *self.earlier, *self.tool_results])
+
+
+def may_be_term(phrase: str) -> bool:
+    """Return whether a phrase is a few words in the Latin script, with no grammar between them."""
+    words = lexicon.fold(phrase).split()
+    return len(words) <= LONGEST_TERM and bool(LATIN.match(phrase)) and not lexicon.find_grammar(words).any()
+
+
+def _is_in(phrase: str, texts: Iterable[str]) -> bool:
+    return any(_spaced(phrase) in _spaced(text) for text in texts)
+
+
+@lru_cache(256)
+def _spaced(text: str) -> str:
+    """Return a text's words in lower case, each between single spaces."""
+    return f" {' '.join(units(text))} "
+
+
+@lru_cache(256)
+def _quoted_phrases(turn: str) -> set[str]:
+    return set(map(_spaced, quotations(turn)))
