@@ -4,7 +4,8 @@ import re
 
 from ontarget.verdicts import asking, lexicon, rules
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.text import HAN, LETTERS, blank_non_prose, blank_quotations, units
+from ontarget.verdicts.prose import blank_non_prose, blank_quotations
+from ontarget.verdicts.text import HAN, LETTERS, units
 
 ENOUGH = 3  # words: a shorter turn, such as "ok" or "merci", does not change the language of a conversation
 _SURE = 0.7  # a language without a word list to check against needs this probability
