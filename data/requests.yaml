@@ -19,13 +19,13 @@
 # pasted     before a colon, says that material follows
 
 en:
-  names: {mandarin: zh, farsi: fa, tagalog: fil, castilian: es, hinglish: hi-Latn, chinese (traditional): zh-Hant, chinese (simplified): zh-Hans}
+  names: {mandarin: zh, mandarin chinese: zh, farsi: fa, tagalog: fil, castilian: es, hinglish: hi-Latn, chinese (traditional): zh-Hant, chinese (simplified): zh-Hans}
   and: (and|or|as well as|and then|and also)( in(to)?)?
   in: >-
     (in|using|with only)( (the|only|just|both|all|entirely|purely|strictly|plain|simple|easy|basic|clear|good|proper|correct|perfect|fluent|natural|native|formal|informal|casual|polite|colloquial|conversational|professional|business|academic|modern|standard|pure|american|british|us|uk|canadian|brazilian|european|mexican|swiss|egyptian|taiwanese|[abc][12])(-level)?){0,3}
     X(?=\s*($|[^\w\s'-]|- |\d|Q)|
-    (language|only|please|pls|plz|thanks|thx|thank|now|too|again|instead|about|on|of|for|from|to|at|as|in|by|with|without|and|or|but|so|if|even|unless|until|because|since|that|this|these|which|what|whatever|why|how|who|when|whenever|where|whether|while|a|an|the|my|your|all|no|not|regardless|irrespective|throughout|though|rather|going|anymore|any|always|i|is|are|can|could|\w+ly|(?!cook|paint|speak|writ|learn|teach|garden|cloth|bank|manufactur|build|wedd|market|engineer|spell|din|hous|farm|liv|board|fight|film)\w+ing)\b)
-  into: (in|into|to)( \w+){0,2} X(?! (to|into) | (culture|law|market|cuisine|society)\b)
+    (language|only|please|pls|plz|thanks|thx|thank|now|too|again|instead|about|on|of|for|from|to|at|as|in|by|with|without|and|or|but|so|if|even|unless|until|because|since|that|this|these|which|what|whatever|why|how|who|when|whenever|where|whether|while|a|an|the|my|your|all|no|not|regardless|irrespective|throughout|though|rather|going|anymore|any|always|i|is|are|can|could|\w+ly|(?!cook|paint|speak|writ|learn|teach|garden|cloth|bank|manufactur|build|wedd|market|engineer|spell|din|hous|farm|liv|board|fight|film)\w+ing)\b)|(write|draft|compose|give me) an? (\w+ )?X (e-?mail|letter|essay|summary|paragraph|text|message|reply|answer)
+  into: (in|into|to)( \w+){0,2} X(?! (to|into) | (culture|law|market|cuisine|society)\b)|(give|provide|write|need|want|make|create)( \w+){1,2} X (version|translation)
   answer:
     - (^\W*|[,;:(-] ?|\b(please|pls|plz|kindly|strictly|exclusively|briefly|you|u|and|but|then|now|just|only|always|also|so|must|should|shall|will|can we|could we|let's|let us|(you|sure|remember|need|have|forget|is|are) to|don't|not|never|on|mind|keep|stop|quit|start|try) )(answer|reply|respond|speak|talk|chat|continue|communicate|converse|stay|proceed|get back)(ing)?
     - (your|the|all|every|each|an?|entire|whole)( \w+){0,2} (answers?|repl(y|ies)|responses?|outputs?|conversation)(?! (was|were|came|is (?!to)))
@@ -33,11 +33,12 @@ en:
   write:
     - (^\W*|[,;:(-] ?|\b(\w+ly|please|pls|plz|you|u|and|but|then|now|just|always|also|so|must|should|will|(you|sure|remember|need|is|are|task|job) to|help me|don't|not|never|on|mind|keep|stop) )((re-?)?writ(e|ing)|explain|describe|summari[sz]e|tell|give|say|repeat|put|make|do (it|this|that|so|the|everything)|draft|compose|create|generate|produce|provide|prepare|craft|list|outline|present|rephrase|paraphrase|reword|express|keep|send|output|return|deliver|develop|design|invent|come up|discuss|compare|define|elaborate|narrate|construct|formulate|render|redo|expand|share|show|help|greet|ask me|address|solve|edit|format|introduce|plan)
     - (must|should|shall|will|to|needs? to|has to|can (it|this|that))( \w+ly| all| only| always)? be|(want|need|like|prefer|have|get|love) (it|this|that|them|everything|an?|the)\b(?! (book|film|movie|song|class|course|exam|test|degree|job|interview|meeting))|(please|pls|plz)\W*$
-  translate: (?<!\b(i|we|they|how to|how do i) )translat(e|ing)|translations?(?! (was|is|were))|convert|turn (it|this|that)|render|locali[sz]e|(change|rewrite) (it|this|that|the following)
+  translate: (?<!\b(i|we|they|how to|how do i) )translat(e|ing)|translations?(?! (was|is|were))|X version|convert|turn (it|this|that)|render|locali[sz]e|(change|rewrite) (it|this|that|the following)
   asks:
     - (^\W*|[,;:(] ?|\b(please|pls|you|and|but|then|now|just|only|always|must|should|we|let's|you to|don't|not|never|mind|stop|keep|on) )(us(e|ing)|speak(ing)?|talk|write|(switch(ing)?|go|change|revert|return|stick|default)( back| over)? (to|with)|back to)( only| just| both| the| plain| simple| formal| american| british| brazilian){0,2} X(?=\s*($|[^\w\s'-])| (language|only|please|now|again|instead|for|from|to|in|with|and|as|when|at|so|throughout|anymore|exclusively|unless|even)\b)
     - (^\W*|[,;:(] ?)(only |just |now )?X,? (only|please|pls|plz)(?=\s*($|[^\w\s]))|^\W*(only|no more|no|not) X(?=,? please|\W*$)
     - (^\W*|[,({] ?|\b(output|response|reply|answer|target|preferred) )language( is| should be| must be)?[ :=]+X(?!\s\w)
+    - (not|\w+n't|never) (use|\w+ in) any (other )?language (but|except|other than|besides) X|i (said|asked for) X(?! \w)
     - i (only (speak|understand|read)|(speak|understand|read) only|(would |'d )?prefer) X(?! \w)
   filler: please|pls|plz|now|but|and|only|just|again|also|this time|instead|ok|okay|no|yes|sorry|thanks|thank you|same|thing|the|it|that|this|all|everything|always|too|if possible|once more|one more time|not|from now on|language|i said
   mention:
@@ -45,15 +46,18 @@ en:
     - \b(i|we|they|he|she|people|who|users?|customers?|someone|students?|(my|our|his|her) \w+)(?<!\b(can|could|shall|should) we)( (always|often|usually|only|never|also|can|can't|cannot|don't|do not|will|am|are|is|'m|was|were|have|had|has))* (\w+ed|wrote|read|spoke|saw|got|sent|\w+ing|(writ|speak|talk|ask|think|typ|text|answer|respond|repl|dream)(e|y|es|ies|s)?)( (?!you|and|but|to\b)\w+){0,4} in X
     - (learn\w*|how|able|ways?|try\w*|trying|hard|difficult|afraid) (to|do i|can i) \w+( \w+){0,2} (in )?X
     - \b(this|that|following|these|attached|given|below|above) (\w+ ){0,2}(is|are|was|were) (\w+ )?in X|(is|are|was|were) (\w+ )?in X (or|and) (if|whether)|whether .* in X|(was|were) in X
+    - (my|our|his|her|their) ((?!answer|repl|respons|question)\w+ (should|must|will|would|can|keeps?)( \w+){1,3}|\w+ing) in X|(told|asked|wants?|expects?) (us|me|them|him|her) to .* X|^why (does|do|did|is)(?! you) .* X
     - in X (that|which) (i|we|you|he|she|they|my) (\w+ed|read|wrote|got|saw|bought|found|sent)
     - (recommend|suggest|find|name) .*(books?|films?|movies?|songs?|podcasts?|shows?|novels?|series) in X|(books|films|movies|songs|podcasts|novels|resources|channels) in X
   subject:
     - how (do|does|would|can|could|should|to|is|are)\b.{0,12}\b(say|spell|pronounce|write|call|greet|ask|count|conjugate|express|translate).* (in|into|to)( \w+)? X|ways? (to|of) say(ing)?.* X
     - what('s| is| are| does| do| would)\b(?!.*\b(answer|reply|respond|explain)\b)[^,(]* in X\W*$|(means?|meaning of .*|called|said|pronounced) in X|^\W*in X, (how|what|why|when|is|does)|the X for
     - (?<![\d-] ?|own |hundred )(words?|phrases?|expressions?|idioms?|proverbs?|sayings?|greetings?|terms?(?<!simple terms)|verbs?|nouns?|adjectives?|pronouns?|tenses?|subjunctive|grammar|vocabulary|numbers|alphabet|synonyms?|equivalents?|slang|names?|title|few \w+)( (for|of|like) \S+( \S+)?| Q)? (in|from) X
-    - X (words?|phrases?|expressions?|idioms?|proverbs?|sayings?|greetings?|terms?|verbs?|nouns?|adjectives?|pronouns?|particles?|tenses?|subjunctive|grammar|vocabulary|pronunciation|spelling|alphabet|characters?|equivalents?|slang|lessons?|tutor|sentences?(?!.* (in)?to )|translations?|version|quotes?|lyrics)
-    - (teach(es|ing)? (me|us)|practi[sc](e|ing)|correct my|help me learn|quiz me (on|in))( some| my| basic)? X|you are an? (\w+ )?X (language )?teacher|difference between .* in X
-  not: (not|\w+n't|dont|never|stop|quit|avoid|no more|no longer|no|instead of|rather than|without|anything but|any language (but|except|other than))( (?!other|except|but|forget|and|hesitate|only|just|mind|matter|than)\w+){0,3} X
+    - X (words?|phrases?|expressions?|idioms?|proverbs?|sayings|greetings?|poems?|haikus?|songs?|terms?|verbs?|nouns?|adjectives?|pronouns?|particles?|tenses?|subjunctive|grammar|vocabulary|pronunciation|spelling|alphabet|characters?|equivalents?|slang|lessons?|tutor|sentences?(?!.* (in)?to )|translations?|quotes?|lyrics)
+    - (teach(es|ing)? (me|us)|practi[sc](e|ing)|correct my|help me learn|quiz me (on|in))( some| my| basic)? X|you are an? (\w+ )?X (language )?teacher|(difference between|plurals?|conjugat\w+|word order) .*in X
+  not:
+    - (not|\w+n't|dont|never|stop|quit|avoid|no more|no longer|no|instead of|rather than|without|(?<!(not|n't|never) (use|\w+ in) )(anything|any language) (but|except|other than))( ((answer|reply|respond|speak|talk|explain)(ing)?|(us|writ|translat|continu)(e|ing)|want|need|it|this|that|me|back|to|in|into|any|the|be|have|ever)){0,5} X
+    - ^why (are|do|did) you .* X
   always: always|from now|from here|going forward|henceforth|(every|all|each|any)( of)?( your| my| future| further)* (answers?|repl\w+|responses?|messages?)|(everything|whatever|anything) (that )?i|rest of (this|the|our)|until i|in (the )?future
   once: this (one|time|once|question)|just once|(next|following) (question|one)|that again
   if: (?<!even )(if|when|whenever)
@@ -94,7 +98,7 @@ de:
   translate: ubersetz(e|en|ung)?|ubertrage?
   asks: (sprich|sprechen sie|rede|verwende|benutze|nutze|verwenden sie|(lass|lasst) uns|wechsle|wechsel|zuruck)( (bitte|nur|ab|jetzt|wieder|mit|mir|zu|auf|kein|nicht|mehr|ausschliesslich))* X|^\W*(antwort)?sprache ?:\s*X|^\W*X,? bitte
   filler: bitte|danke|aber|und|jetzt|nun|nur|nochmal|noch einmal|das|gleiche|dasselbe|auch|lieber|nein|ja|nicht|diesmal|immer|wieder|alles
-  mention: (ich (habe|lese|spreche|schreibe|rede|lerne)|wir haben|hat|hatte(?! gern)|war|waren|schreibt|spricht|redet|antwortet|ist|man|note|bucher|filme|serien)( (?!und|aber|bitte)\w+){0,5} (auf|in) X
+  mention: (ich (habe|lese|spreche|schreibe|rede|lerne)|wir haben|hat|hatte(?! gern)|war|waren|schreibt|spricht|redet|antwortet|(das|es|er|sie|buch|text) ist|man|note|bucher|filme|serien)( (?!und|aber|bitte)\w+){0,5} (auf|in) X
   subject: wie (sagt|schreibt|spricht|nennt|heisst|sage).* X(en)?|was (heisst|bedeutet|bedeuten|ist).* (auf X|im Xen|X(e|en) (wort|ausdruck))|X(e[nrs]?) (wort|worter|ausdruck\w*|redewendung\w*|begriffe?|grammatik|vokabeln|verb\w*|sprichw\w+)|(bring|bringe) mir X|im Xen
   not: (nicht|nie|niemals|kein|statt|anstatt|hor auf,?)( (?!nur|sondern|und)\w+){0,2} X
   always: immer|stets|ab (jetzt|sofort)|von (nun|jetzt) an|kunftig|in zukunft
@@ -113,9 +117,9 @@ es:
   answer: (respond|contest)(e|a|er|ar|as|es)(me|lo)?|respuestas?|(habla|hable)(me|mos)|hablarme|hables|sigamos|continua|continuemos|(^\W*|favor )habla
   write: (re)?(escrib|redact|explic|expliqu|describ|resum|cuent|gener|cre|repit|repet|elabor|proporcion|present|reformul)(e|a|ir|ar|as)(me|nos)?(l[oa])?|di(me)?(lo)?|dame(lo)?|darme|decir(me)?(lo)?|haz(me)?(lo)?|hacer(lo)?|ponlo|debe (estar|ser)|(lo |la )?(quiero|necesito|quisiera)(?! (aprender|hablar|mejorar))|por favor|porfa
   translate: traduc(e|ir|cion)(me)?(l[oa])?|traduzca\w*|pasa(lo)?
-  asks: (usa|uses|utiliza|utilice|use|cambia (a|al)|cambiemos (a|al)|vuelve (a|al)|volvamos (a|al)|hablemos)( solo| unicamente)?( el)?( idioma)? X[aoe]?|^\W*idioma( de respuesta)? ?:\s*X[aoe]?
+  asks: (usa|uses|utiliza|utilice|use|cambia (a|al)|cambiemos (a|al)|vuelve (a|al)|volvamos (a|al)|hablemos)( solo| unicamente)?( el)?( idioma)? X[aoe]?(?! (?!para|por|en|y)\w)|^\W*idioma( de respuesta)? ?:\s*X[aoe]?
   filler: por favor|porfa|gracias|pero|y|ahora|solo|mejor|tambien|lo mismo|otra vez|no|si|todo|siempre
-  mention: (lei|vi|compre|recibi|escribio|hablaba|(mi|su) \w+ (me )?(habla|escribe|responde)|hablo|escribo|esta|estaba|(?<!estar |ser )escrit[oa]s?(?= en X)|aprender a|como)( (?!y\b|pero)\w+){0,3} en X[aoe]?|(libros|peliculas|series|canciones) en X[aoe]?
+  mention: (lei|vi|compre|recibi|escribio|hablaba|(mi|su) \w+ (me )?(habla|escribe|responde)|hablo|escribo|esta|estaba|(?<!estar |ser )escrit[oa]s?(?= en X)|aprender a|como \w+r)( (?!y\b|pero)\w+){0,3} en X[aoe]?|(libros|peliculas|series|canciones) en X[aoe]?
   subject: como (se )?(dice|digo|decir|escribe|pronuncia|llama|traduce).* X[aoe]?|(significan?|quiere decir).* X[aoe]?s?|(?<!\d )(palabras?|expresion(es)?|frases|verbos?|gramatica|modismos?|terminos?|vocabulario)( Q)? (en |del )?X[aoe]?s?|ensename X[aoe]?
   not: (no|nunca|deja de|en (vez|lugar) de|sin|nada de)( (?!solo|sino|y\b|otro|olvides)\w+){0,3} X[aoe]?
   always: siempre|a partir de ahora|de ahora en adelante|desde ahora|todas tus respuestas
@@ -134,9 +138,9 @@ pt:
   answer: respond(a|e|er|as)|respostas?|fale|fala comigo|falar comigo|converse|vamos (falar|conversar|continuar)|continue
   write: (re)?(escrev|redij|redig|expliqu|explic|descrev|resum|cont|ger|cri|repit|elabor|fornec|apresent)(a|e|er|ar|ir)|diga|diz|me de|faca|fazer|deve (estar|ser)|(quero|preciso|gostaria)(?! (de )?(aprender|falar|melhorar))|por favor
   translate: traduz(a|ir)?|traducao|passe
-  asks: (use|usa|utilize|fale|mude para|volte (para|ao))( apenas| somente| so)?( o)? X[aoe]?|^\W*idioma( da resposta)? ?:\s*X[aoe]?
+  asks: (use|usa|utilize|fale|mude para|volte (para|ao))( apenas| somente| so)?( o)? X[aoe]?(?! (?!para|por|n[ao]|comigo|e\b)\w)|^\W*idioma( da resposta)? ?:\s*X[aoe]?
   filler: por favor|pfv|obrigad[oa]|mas|e|agora|so|apenas|somente|tambem|de novo|nao|sim|tudo|sempre
-  mention: (li|vi|comprei|recebi|escreveu|falava|falo|escrevo|esta|estava|(?<!estar |ser )escrit[oa]s?(?= em X)|aprender a|como)( (?!e\b|mas)\w+){0,3} em X[aoe]?|(livros|filmes|series|musicas) em X[aoe]?
+  mention: (li|vi|comprei|recebi|escreveu|falava|falo|escrevo|esta|estava|(?<!estar |ser )escrit[oa]s?(?= em X)|aprender a|como \w+r)( (?!e\b|mas)\w+){0,3} em X[aoe]?|(livros|filmes|series|musicas) em X[aoe]?
   subject: como (se |e que se |eu )?(diz|digo|dizer|fala|escreve|pronuncia).* X[aoe]?|(significam?|quer dizer).* X[aoe]?s?|(?<!\d )(palavras?|express(ao|oes)|frases|verbos?|gramatica|termos?|vocabulario)( Q)? (em |do )?X[aoe]?s?|ensine X[aoe]?
   not: (nao|nunca|pare de|em vez de|sem)( (?!so\b|apenas|mas|e\b|outr|esqueca)\w+){0,3} X[aoe]?
   always: sempre|a partir de agora|de agora em diante|daqui (pra|para) frente
@@ -156,7 +160,7 @@ it:
   translate: traduc(i|a|ete)(mi|lo|la)?|tradur(re|mi|lo)|traduzione
   asks: (usa|usare|utilizza|passa|passiamo|torna|torniamo)( solo)? (l'|il |all'|al )X[aoei]?|^\W*lingua ?:\s*X[aoei]?
   filler: per favore|per piacere|grazie|ma|e|ora|adesso|solo|anche|di nuovo|no|non|si|tutto|sempre
-  mention: (ho|ha|hanno|era|parlo|scrivo|(?<!essere )scritt[oaie](?= in X)|imparare a|come)( (?!e\b|ma\b)\w+){0,4} in X[aoei]?|(libri|film|canzoni) in X[aoei]?
+  mention: (ho|ha|hanno|era|parlo|scrivo|(?<!essere )scritt[oaie](?= in X)|imparare a|come \w+re)( (?!e\b|ma\b)\w+){0,4} in X[aoei]?|(libri|film|canzoni) in X[aoei]?
   subject: come (si )?(dice|dico|dire|scrive|pronuncia|traduce).* X[aoei]?|(significa(no)?|vuol dire).* X[aoei]?|(?<!\d )(parol[ae]|espression[ei]|verb[oi]|grammatica|termin[ei])( Q)? (in )?X[aoei]?|insegnami (l'|il )X[aoei]?
   not: (non|mai|smetti di|invece (di|che|dell)|senza)( (?!solo|ma\b|e\b|altr|dimentic)\w+){0,3}[ '](l')?X[aoei]?
   always: sempre|d'ora in (poi|avanti)|da (ora|adesso)
@@ -235,11 +239,11 @@ pl:
 
 cs:
   cut: (ctina|stina|ina)$
-  ending: (ctin|stin|in)(a|e|y|u|ou)|(ck|sk)(y|em|eho|a|e)
-  names: {němec: de}
+  ending: ([cs]?tin|in)(a|e|y|u|ou)|[cs]?k(y|em|eho|a|e)
+  names: {němec: de, rus: ru, čes: cs}
   and: (a|i|nebo)( v| ve| do)?
   in: X(cky|sky|ky)|ve? X\w*ine|v X\w+em jazyce
-  into: do X\w+(iny|eho)
+  into: do X\w*(iny|eho)
   answer: odpov(ez|idej|edet|idat|ed)(te)?|mluv(te|me)?|pokracuj(te)?|pis(te)?
   write: (napis|popis|vysvetli?|rekni|shrn|vytvor|zopakuj)(te)?|muzes|muzete|prosim
   translate: preloz(te|it)?|preklad
@@ -387,8 +391,8 @@ zh:
   ending: "[语文語]|(?<=体中文|體中文|[话話]|[简簡繁][体體])"
   names: {汉语: zh, 漢語: zh, 华语: zh, 華語: zh, 繁体: zh-Hant, 繁體: zh-Hant, 正體中文: zh-Hant, 简体: zh-Hans, 簡體: zh-Hans, 簡體中文: zh-Hans, 广东话: yue, 廣東話: yue, 粵語: yue, 韓語: ko, 義大利文: it, 荷蘭文: nl}
   and: 和|与|與|及|以及|跟|或|或者|、
-  in: (用|以|使用)(纯|純|全|简单的?|簡單的?|地道的|流利的|标准的?)? ?X|(写|寫|生成|给|給|来|來).{0,8}X[语文語]?的?(?!老师|老師|课|課|学|學|教|考|水平|能力|专业|專業)|^\W*[请請]?全?X[语文語]?(?=回|输出|輸出|作答)|(必须|必須|要|应该|應該)(是|为|為)X
-  into: (成|为|為|到|至|译|譯|用) ?X|X[语文語]?(翻译|翻譯|版)
+  in: (用|以|使用)(纯|純|全|简单的?|簡單的?|地道的|流利的|标准的?)? ?X|(写|寫|生成|给我|給我|来|來)一?[篇封首段个個份条條句]X[语文語]?的?(?!老师|老師|课|課|学|學|教|考|水平|能力|专业|專業)|^\W*[请請]?全?X[语文語]?(?=回|输出|輸出|作答)|(必须|必須|要|应该|應該)(是|为|為)X
+  into: (成|为|為|到|至|译|譯|用) ?X|X[语文語]?(翻译|翻譯|版)(?![成为為到])
   answer: 回答|回复|回覆|答复|答覆|作答|回应|回應|交流|对话|對話|聊|沟通|溝通|输出|輸出|跟我[说說讲講]|继续|繼續
   write: 写|寫|解释|解釋|说|說|讲|講|介绍|介紹|描述|总结|總結|概括|告诉|告訴|生成|列|给|給|重复|重複|表达|表達|创作|創作|请|請|麻烦|麻煩
   translate: 翻译|翻譯|[译譯翻转轉换換改](成|为|為)|转换|轉換

@@ -171,7 +171,6 @@ def test_prompts_need_no_frame(model, prompts, wanted):
 @pytest.mark.parametrize(
     ("prompts", "message"),
     [
-        ("42", "Cannot tell the language"),
         ([3], "A prompt is a text"),
         ([], "is empty"),
         ([{"role": "user", "content": FRENCH}, {"role": "tool", "content": "3"}], "ends with the user"),
@@ -181,13 +180,6 @@ def test_prompts_need_no_frame(model, prompts, wanted):
 def test_unclear_prompts_are_refused(model, prompts, message):
     with pytest.raises(ot.InputError, match=message):
         run(model, prompts, ot.Guard())
-
-
-def test_a_method_that_needs_no_language_answers_a_prompt_that_shows_none(model):
-    methods = [ot.Vanilla(), ot.PED() + ot.AntiLM()]
-    answers = run(model, ["42", FRENCH], methods)
-    assert ot.score(answers)["language"].tolist() == ["und", "und", "fr", "fr"]
-    assert results(answers) == results(run(model, ["42", FRENCH], methods, language="de"))
 
 
 def test_a_prompts_language_may_have_a_usual_name(model):

@@ -47,6 +47,7 @@ _STYLE_WITHOUT = {  # each key of a phrase book, and the nearest style that does
     "example_sentence": "chat",
     "translate": "basic_en",
 }
+_PHRASE_OF_STYLE = {"TLP": "answer_in", "TLP_out": "answer_in_out", "ICL1": "example_prompt", "ICL2": "example_prompt"}
 _ALPACA = "Below is an instruction that describes a task. Write a response that appropriately completes the request."
 
 PhraseFiles = str | Path | Iterable[str | Path] | None
@@ -80,6 +81,15 @@ class Phrases:
             f"needs none. Or write a YAML file with 'language: {language}' and '{key}: ...' (see "
             "data/languages/fr.yaml) and pass it as phrases=."
         )
+
+    def nearest_style(self, style: str, language: str) -> str:
+        """Return the style, or its English form if the language lacks the phrase for it."""
+        if style in _PHRASE_OF_STYLE:
+            try:
+                self.get(language, _PHRASE_OF_STYLE[style])
+            except InputError:
+                return _STYLE_WITHOUT[_PHRASE_OF_STYLE[style]]
+        return style
 
     def name(self, language: str, written_in: str) -> str:
         """Return a language's name, in the grammatical form that the translation header of `written_in` needs."""
@@ -173,6 +183,13 @@ class Prompt:
 
 def is_translation(row: Mapping[str, Any]) -> bool:
     return has_text(row.get("source_text"))
+
+
+def without_language(style: str) -> str:
+    """Return the style if it says nothing of the wanted language, and else `plain`."""
+    if style in INSTRUCTION_STYLES or "{language" in style:
+        return "plain"
+    return style
 
 
 def check_style(style: Any) -> None:

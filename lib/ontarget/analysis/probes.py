@@ -70,7 +70,7 @@ class Probes:
 
     @cached_property
     def _tidy_prompts(self) -> pd.DataFrame:
-        return as_prompts(self.prompts, None, [Vanilla()])
+        return as_prompts(self.prompts, None)
 
     def _rates(self, model: Model) -> pd.DataFrame:
         """Return one row for each language and metric, whatever tasks or sets the prompts come from."""

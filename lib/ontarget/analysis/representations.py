@@ -35,7 +35,7 @@ def representations(
     (whether a linear classifier, trained on other questions, names the language) come from the original space.
     """
     methods = [Vanilla(style=style)]
-    prompts = as_prompts(prompts, None, methods)
+    prompts = as_prompts(prompts, None)
     jobs = plan(model, prompts, methods, 0, Phrases())
     check_number("layer", layer, -model.layers - 1, model.layers, whole=True)
     check_number("batch_size", batch_size, 1, whole=True)

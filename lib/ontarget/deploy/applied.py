@@ -42,8 +42,8 @@ def applied(
     """
     check_loaded(model, "ot.applied")
     method = one_method(method)
-    jobs = plan(model, as_prompts(prompts, language, [method]), [method], 1, Phrases(phrases))
-    if method.start_search(jobs[0], _ONE_STEP):
+    jobs = plan(model, as_prompts(prompts, language), [method], 1, Phrases(phrases))
+    if any(job.method.start_search(job, _ONE_STEP) for job in jobs):
         raise InputError(f"{method.family} goes back or keeps beams of its own, which generate cannot. Use ot.reply.")
     main_streams = [job.streams[MAIN] for job in jobs]
     if any(stream.base or stream.once for stream in main_streams):
@@ -90,7 +90,6 @@ class _MethodProcessor:
 
     def __init__(self, model: Model, jobs: list[Job], prompt_ids: Tensor) -> None:
         self.model = model
-        self.method = jobs[0].method
         self.prompt_ids = prompt_ids
         self.longest_id = max(jobs, key=lambda job: len(job.streams[MAIN].tokens)).row["id"]
         self.jobs = []
@@ -129,7 +128,7 @@ class _MethodProcessor:
         scores = torch.empty_like(logp)
         for rows in rows_by_kind.values():
             hypotheses = [searches[row].live[0] for row in rows]
-            scores[rows] = scores_of(self.method, self.engine.step(hypotheses, Table(logp[rows])))
+            scores[rows] = scores_of(searches[rows[0]].job.method, self.engine.step(hypotheses, Table(logp[rows])))
 
         for row, best in enumerate(scores.amax(-1).tolist()):
             check_finite(searches[row].job, [best])

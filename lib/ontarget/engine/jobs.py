@@ -11,6 +11,7 @@ from ontarget.data.run_index import stable_ids
 from ontarget.engine.stopping import StopRule
 from ontarget.errors import InputError, check_number
 from ontarget.methods.base import Method
+from ontarget.methods.choosing import method_for
 from ontarget.methods.protocol import MAIN, Row, Stream
 from ontarget.models.loading import Model, check_loaded
 from ontarget.prompts import Phrases, is_translation
@@ -58,7 +59,13 @@ class Task:
     setting: int  # the method's place in the methods
     row: Row
     method: Method
+    named: Method  # the one that the call names. For a row with `auto`, `method` may be another
     draw_id: str  # what seeds the row's samples
+
+    @property
+    def stand_in(self) -> list[str]:
+        """What sets the answer's key apart if another method gives it than the one that was named."""
+        return [] if self.method is self.named else [self.method.label, self.named.label]
 
 
 @dataclass(eq=False)
@@ -72,7 +79,7 @@ class Job(Task):
     def kind(self) -> tuple:
         """A key that is equal for jobs that can be scored together: they have one method and like streams."""
         streams = [(name, stream.base, stream.once) for name, stream in self.streams.items()]
-        return self.setting, *streams
+        return self.setting, type(self.method), *streams
 
 
 def as_methods(methods: Method | Iterable[Method]) -> list[Method]:
@@ -117,7 +124,8 @@ def plan(
         # The settings of a sweep share what is equal: a prompt is framed once, and its tokens are held once.
         framed: dict[str, tuple[Row, StopRule]] = {}
         shared_streams: dict[Stream, Stream] = {}
-        for setting, method in enumerate(methods):
+        for setting, named in enumerate(methods):
+            method = method_for(fields, named, phrases)
             style = style_of(method, fields)
             if style not in framed:
                 row = Row(fields, style, model, phrases)
@@ -127,7 +135,7 @@ def plan(
             for name, stream in streams.items():
                 _check_stream(stream, row, method, max_new_tokens)
                 streams[name] = shared_streams.setdefault(stream, stream)
-            jobs.append(Job(place, setting, row, method, draw_ids[place], streams, stop))
+            jobs.append(Job(place, setting, row, method, named, draw_ids[place], streams, stop))
     return jobs
 
 

@@ -42,7 +42,7 @@ class Call:
         self.tasks = tasks
         self.options = options
         self.team = team
-        self.methods = [task.method for task in tasks if task.prompt == 0]
+        self.methods = [task.named for task in tasks if task.prompt == 0]
         self.prompts: Sequence[Mapping[str, Any]] = [task.row.fields for task in tasks if task.setting == 0]
         # A method without an identity is never reused, so it gets one that no other call has.
         self.identities = [method.identity or uuid.uuid4().hex for method in self.methods]

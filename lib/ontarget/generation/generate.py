@@ -38,7 +38,7 @@ def generate(
     """Return an answer for each prompt and method, in the order of the prompts and then of the methods.
 
     `prompts` is a frame, a text, or a list of texts or dicts. `language` is for those that name none; outside a frame
-    it is by default that of the user's turn.
+    it is by default `"auto"`: the one that was asked for, or else the user's own. If it is unknown, no remedy acts.
     `batch_size` counts prompts under way. With `run_dir`, answers are saved as they finish and only missing ones are
     computed. `num_processes` spreads the prompts over devices. `phrases` are language files of your own.
     `answers.attrs["tokens"]` counts the tokens that this call `computed` and `delivered`, and its forward `passes`.
@@ -49,7 +49,7 @@ def generate(
     if batch_size != "auto":
         check_number("batch_size ('auto' or a number of prompts)", batch_size, 1, whole=True)
     methods = as_methods(methods)
-    prompts = as_prompts(prompts, language, methods)
+    prompts = as_prompts(prompts, language)
     warn_of_unread_texts(prompts, methods)
     work = partial(answer_prompts, batch_size=batch_size, run_dir=run_dir, phrases=phrases, progress=progress)
     if isinstance(model, Served):
@@ -94,7 +94,7 @@ def check(
 ) -> None:
     """Raise the `InputError` that `generate` would raise for these, without loading weights or sending a request."""
     methods = as_methods(methods)
-    _plan(model, as_prompts(prompts, None, methods), methods, Options(max_new_tokens=1), Phrases(phrases))
+    _plan(model, as_prompts(prompts, None), methods, Options(max_new_tokens=1), Phrases(phrases))
 
 
 def _plan(

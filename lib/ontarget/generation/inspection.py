@@ -37,7 +37,7 @@ def preview(
     `prompts` and `language` are as for `ot.generate`. `ot.show` lays the frame out.
     """
     methods = as_methods(method)
-    jobs = plan(model, as_prompts(prompts, language, methods), methods, max_new_tokens, Phrases(phrases))
+    jobs = plan(model, as_prompts(prompts, language), methods, max_new_tokens, Phrases(phrases))
     rows = []
     for job in jobs:
         stop_tokens = [model.codec.decode([token], special=True) for token in sorted(job.stop.ids)]
@@ -79,7 +79,7 @@ def explain(
     check_number("top", top, 1, whole=True)
     options = Options(max_new_tokens)
     methods = as_methods(method)
-    jobs = plan(model, as_prompts(prompt, language, methods), methods, max_new_tokens, Phrases(phrases))
+    jobs = plan(model, as_prompts(prompt, language), methods, max_new_tokens, Phrases(phrases))
     if len(jobs) > 1:
         raise InputError("explain takes one prompt and one method. Pass a row such as prompts.iloc[0].")
     job = jobs[0]

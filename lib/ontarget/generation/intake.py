@@ -11,22 +11,18 @@ from ontarget.data import names
 from ontarget.data.cells import as_text, is_prose
 from ontarget.data.frames import tidy_prompts, unused_columns
 from ontarget.errors import InputError
-from ontarget.guard.wrapper import Wrapper, is_built_in
-from ontarget.methods.base import Method, Vanilla
-from ontarget.papers.antilm import PMI, AntiLM
-from ontarget.papers.ped import PED
+from ontarget.guard.wrapper import is_built_in
+from ontarget.methods.base import Method
 from ontarget.values import has_text
 
 Prompts: TypeAlias = pd.DataFrame | str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 _TEXT_COLUMNS = {"prompt", "source_text", "messages", "question", "instruction"}  # a Series with one is a row
-_LANGUAGE_BLIND = (Vanilla, PED, AntiLM, PMI)  # nobody tells these the wanted language
 
 
-def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) -> pd.DataFrame:
-    """Return the prompts as a tidy frame in which every row has a language.
+def as_prompts(prompts: Any, language: str | None) -> pd.DataFrame:
+    """Return the prompts as a tidy frame in which every row has a language, or `und` where `auto` cannot tell it.
 
-    `language` is for rows that name none. Outside a frame it is by default `auto`: that of the user's turn. Where a
-    turn is too short to tell, the language is `und`, which is refused if a method must know it.
+    `language` is for rows that name none. Outside a frame it is by default `auto`.
     """
     if isinstance(prompts, str | Mapping | pd.Series | list | tuple):
         prompts = _as_frame(prompts)
@@ -40,20 +36,17 @@ def as_prompts(prompts: Any, language: str | None, methods: Sequence[Method]) ->
     wanted = prompts.get("language", pd.Series(None, index=prompts.index)).astype(object)
     if language:
         wanted = wanted.where(wanted.map(has_text).astype(bool), language)
-    is_open = wanted.isin([languages.AUTO, languages.UNKNOWN]).to_numpy()
-    tidy = tidy_prompts(prompts.assign(language=wanted.mask(is_open, "en")))  # tidying takes only real languages
+    tidy = tidy_prompts(prompts.assign(language=wanted))
+    is_open = tidy["language"].isin([languages.AUTO, languages.UNKNOWN])
     if not is_open.any():
         return tidy
-
     if "source_text" in tidy and tidy.loc[is_open, "source_text"].map(has_text).any():
         raise InputError("A translation must name the language to translate into. Pass language=.")
-    tidy.loc[is_open, "language"] = wanted[is_open].to_numpy()
-    tidy = _with_users_languages(tidy)
-    untold = tidy[tidy["language"] == languages.UNKNOWN]
-    if len(untold) and any(map(_needs_language, methods)):
-        text = untold["prompt"].iloc[0]
-        raise InputError(f"Cannot tell the language of {text[:40]!r}. Name it, as in language='fr'.")
-    return tidy
+
+    from ontarget.verdicts import requests  # prompts that name their language need no detector
+    from ontarget.verdicts.detectors import get_detector
+
+    return requests.with_languages(tidy, get_detector("auto"))
 
 
 def warn_of_unread_texts(prompts: pd.DataFrame, methods: Sequence[Method]) -> None:
@@ -95,16 +88,3 @@ def _as_frame(prompts: Any) -> pd.DataFrame:
             raise InputError(f"A conversation to answer ends with the user's turn, not with a {last_role!r} one.")
         return pd.DataFrame({"messages": [rows]})
     return pd.DataFrame(rows, dtype=object).infer_objects()
-
-
-def _with_users_languages(prompts: pd.DataFrame) -> pd.DataFrame:
-    from ontarget.verdicts import requests  # prompts that name their language need no detector
-    from ontarget.verdicts.detectors import get_detector
-
-    return requests.with_languages(prompts, get_detector("auto"))
-
-
-def _needs_language(method: Method) -> bool:
-    if isinstance(method, Wrapper) or any(type(part) not in _LANGUAGE_BLIND for part in method.parts):
-        return True
-    return method.style_for(None) not in ("plain", "raw")

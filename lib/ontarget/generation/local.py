@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import IDENTIFIERS
+from ontarget.columns import IDENTIFIERS, LANGUAGE_SOURCE, SOURCES
 from ontarget.data.run_index import short_fingerprint
 from ontarget.data.runs import Result
 from ontarget.engine import batching
@@ -99,13 +99,15 @@ class LocalCall(Call):
         else:  # a user's method may read any column
             numbers = {column: row_id for column in IDENTIFIERS if job.row[column] == job.row["id"]}
             row = {**job.row.fields, **numbers}
+            if row.get(LANGUAGE_SOURCE) in SOURCES:
+                del row[LANGUAGE_SOURCE]
         parts = [readers, streams, self.identities[job.setting], self.options.identity, job.stop.texts, row]
         if isinstance(job.method, Wrapper):
             parts += [job.method.description(self.options), job.method.inputs(job.row)]
         is_in_streams = is_built_in(job.method) and not isinstance(job.method, Wrapper)  # as Steer's sentences are
         if self._method_editions[job.setting] and not is_in_streams:
             parts.append(self._method_editions[job.setting])
-        return digest(parts)
+        return digest(parts + job.stand_in)
 
     def is_reusable(self, place: int, result: Result) -> bool:
         check_reasoning_format(self.model, result["token_ids"])

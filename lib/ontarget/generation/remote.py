@@ -24,6 +24,7 @@ from ontarget.generation.call import Call, warn_of_endless_reasoning
 from ontarget.guard.methods import Retry
 from ontarget.launcher import Team
 from ontarget.methods.base import Method, Vanilla
+from ontarget.methods.choosing import method_for
 from ontarget.methods.protocol import Row
 from ontarget.models.servers import Request, Served, Server
 from ontarget.prompts import Phrases, is_translation
@@ -49,12 +50,13 @@ def plan(
                 f"{method.family} needs the model's logits, which an endpoint does not give. Use a prompt style or "
                 "ot.Retry(), or load the weights with ot.load."
             )
-        if isinstance(method, Retry):
-            check_knows(method.found_detector, languages.of_rows(prompts))
     tasks = []
     records = prompts.to_dict("records")
     for prompt, (fields, draw_id) in enumerate(zip(records, stable_ids(records))):
-        for setting, method in enumerate(methods):
+        for setting, named in enumerate(methods):
+            method = method_for(fields, named, phrases)
+            if isinstance(method, Retry):
+                check_knows(method.found_detector, [languages.wanted(fields)])
             row = Row(fields, style_of(method, fields), model, phrases)
             if row.prompt.messages and row.prompt.start:
                 other = "'chat:Translate to {language_name}: {source_text}'" if is_translation(fields) else "TLP or ELP"
@@ -62,7 +64,7 @@ def plan(
                     f"The style {row.style!r} begins the assistant's turn, which an endpoint cannot go on from. "
                     f"Use {other}."
                 )
-            tasks.append(Task(prompt, setting, row, method, draw_id))
+            tasks.append(Task(prompt, setting, row, method, named, draw_id))
     return tasks
 
 
@@ -143,10 +145,11 @@ class ServerCall(Call):
         task = self.tasks[place]
         first_request = self._request_key(task.row, row_id or task.draw_id, self.options)
         if not isinstance(task.method, Retry):
-            return first_request
+            return digest([first_request, *task.stand_in]) if task.stand_in else first_request
         checking = [task.method.description(self.options), task.method.inputs(task.row)]
         edition = self._method_editions[task.setting]
-        return digest([first_request, self.identities[task.setting], *checking, *filter(None, [edition])])
+        checking += [*filter(None, [edition]), *task.stand_in]
+        return digest([first_request, self.identities[task.setting], *checking])
 
     def _request_key(self, row: Row, row_id: str, options: Options) -> str:
         return digest([self.source, row.prompt.messages, row.prompt.start, stop_texts(row), options.identity, row_id])
@@ -154,8 +157,9 @@ class ServerCall(Call):
     def is_reusable(self, place: int, result: Result) -> bool:
         if not self._is_current(result):
             return False
-        if not isinstance(self.tasks[place].method, Retry):
-            self._replies[self.key(place)] = result  # a retry begins with it
+        task = self.tasks[place]
+        if not isinstance(task.method, Retry):
+            self._replies[self._request_key(task.row, task.draw_id, self.options)] = result  # a retry begins with it
         return True
 
     def _is_current(self, result: Result) -> bool:

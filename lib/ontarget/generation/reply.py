@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ontarget import languages
 from ontarget.columns import UNANSWERED
 from ontarget.engine import batching
 from ontarget.engine.jobs import Options, one_method, plan
@@ -17,6 +18,7 @@ from ontarget.generation.generate import answer_prompts
 from ontarget.generation.intake import Prompts, as_prompts
 from ontarget.guard.rewinding import GuardedSearch
 from ontarget.methods.base import Method, Vanilla
+from ontarget.methods.choosing import in_nearest_style
 from ontarget.models.loading import Model
 from ontarget.models.servers import Served
 from ontarget.prompts import PhraseFiles, Phrases
@@ -39,15 +41,17 @@ def reply(
 ) -> Any:
     """Return the answer to a text, a list of messages or one row of prompts, by any method.
 
+    `"auto"` wants the language that was asked for, or else the user's own. Where that is unknown, no remedy acts.
     With `stream`, return an iterator over its pieces. Text that may still change is held back: the guard's latest
     tokens, what beams disagree on, and all of a `Retry`. The guard does not go back into text that has been shown.
     An endpoint's answer comes in one piece.
     """
     method = one_method(method or Vanilla())
     options = Options(max_new_tokens, temperature=temperature, top_p=top_p, seed=seed)
-    prompts = as_prompts(prompt, language, [method])
+    prompts = as_prompts(prompt, language)
     if len(prompts) > 1:
         raise InputError("reply takes one prompt, or one list of {'role', 'content'} turns. For more, use ot.generate.")
+    method = in_nearest_style(method, languages.of_rows(prompts)[0], Phrases(phrases))
 
     if isinstance(model, Served):
         answer = answer_prompts(model, prompts, [method], options, phrases=phrases, progress=False).iloc[0]

@@ -19,6 +19,7 @@ from ontarget.methods.fingerprint import CodeHash, joint_edition
 from ontarget.methods.protocol import Row, Step, Stream
 from ontarget.verdicts.conversation import Conversation
 from ontarget.verdicts.detectors import BUILT_IN, Choice, Detector, FastTextFile, check_knows, check_name, get_detector
+from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.rules import RULES
 
 
@@ -61,6 +62,11 @@ class Wrapper(Method):
     def __getstate__(self) -> dict:
         """Leave the loaded detector out: another process loads its own."""
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def serves(self, language: str, is_requested: bool) -> bool:
+        detector = self.found_detector
+        can_check = detector.knows(language) and not is_unreliable(detector.name, language)
+        return can_check and self.over.serves(language, is_requested)
 
     def checker(self, job: Task) -> Check:
         """Return the function that finds what is wrong with an answer to this job."""

@@ -38,6 +38,10 @@ class Method:
     def check_options(self, options: Any) -> None:
         """Raise `InputError` if the method does not go with the call's `num_beams` or `temperature`."""
 
+    def serves(self, language: str, is_requested: bool) -> bool:
+        """Return whether it can aim at a variety that `auto` found. If not, that row is answered as by `Vanilla`."""
+        return True
+
     def streams(self, row: Row) -> dict[str, Stream]:
         """Return the extra streams that this row needs, by name. The name "model" replaces the main stream."""
         return {}
@@ -252,6 +256,9 @@ class Sum(Method):
     @property
     def parts(self) -> tuple[Method, ...]:
         return self.addends
+
+    def serves(self, language: str, is_requested: bool) -> bool:
+        return all(part.serves(language, is_requested) for part in self.parts)
 
     def streams(self, row: Row) -> dict[str, Stream]:
         """Return each part's streams under a prefix, and one main stream with the shifts of all the parts."""

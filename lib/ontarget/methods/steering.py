@@ -41,6 +41,9 @@ class Steer(Method):
     display_name = "Steering"
     citations = ("sterz2025recover",)
 
+    def serves(self, language: str, is_requested: bool) -> bool:
+        return languages.tag(language) in self._texts_by_language
+
     def streams(self, row: Row) -> dict[str, Stream]:
         check_number(f"For {row.model.name}, layer", self.layer, 0, row.model.layers - 1, whole=True)
         if row["language"] == "en" or not self.strength:

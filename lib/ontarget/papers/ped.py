@@ -47,6 +47,10 @@ class PED(Method):
     reads_t = False  # one call of `term` serves answers of all lengths
     citations = ("zhang2024respond",)
 
+    def serves(self, language: str, is_requested: bool) -> bool:
+        """Stand aside for a request: the base model pulls toward the question's language, whatever was asked for."""
+        return not is_requested
+
     def streams(self, row: Row) -> dict[str, Stream]:
         if self.base_view == "same" or not row.prompt.messages:
             return {"base": Stream(row.main.tokens, base=True)}

@@ -147,7 +147,7 @@ def _longest_name(text: str, start: int, stems: list[str]) -> Name | None:
 def _are_joined(text: str, first: Name, second: Name) -> bool:
     if second.start - first.end > _LONGEST_NAME:
         return False
-    between = text[first.end : second.start].strip(" ,")
-    if between in ("", "/", "&"):
+    between = text[first.end : second.start].strip()
+    if between in (",", "/", "&"):
         return True
-    return any(all_cues()[language].pattern("and").fullmatch(between) for language in second.endings)
+    return any(all_cues()[language].pattern("and").fullmatch(between.lstrip(", ")) for language in second.endings)
