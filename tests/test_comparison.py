@@ -36,6 +36,12 @@ def test_the_harm_sets():
         Cells("compare_methods", languages=["en"]).run()
 
 
+def test_the_remedies_must_find_the_language_of_forty_prompts_in_each_harm_set():
+    posed = Cells("compare_methods").run(last="harm_sets =")["posed"]
+    assert (posed["language"] == "auto").tolist() == (posed["set"] != "main").tolist()
+    assert posed["set"].value_counts().drop("main").min() >= 40
+
+
 def test_the_system_prompt_goes_to_rows_that_have_none():
     with_system = Cells("compare_methods", system="Be brief.").define("with_system")["with_system"]
     assert with_system(pd.DataFrame({"prompt": ["a"]}))["system"].tolist() == ["Be brief."]
@@ -55,7 +61,7 @@ def test_steering_learns_from_no_test_prompt(folders):
 
 
 def compute(model, prompts, methods, answers):
-    cells = Cells("compare_methods", test=prompts, phrases=None).define("with_compute")
+    cells = Cells("compare_methods", posed=prompts, phrases=None).define("with_compute")
     return cells["with_compute"](model, answers, methods)["compute"].tolist()
 
 

@@ -70,7 +70,7 @@ def test_the_column_lists_equal_what_is_made(model, instructions):
         *columns.SEARCH,
         *columns.RESULT,
     }
-    assert set(ot.score(answers)) - set(answers) == set(columns.ADDED["score"])
+    assert set(ot.score(answers)) - set(answers) == {*columns.ADDED["score"], columns.LANGUAGE_SOURCE}
 
 
 def test_the_api_reference_is_current():

@@ -17,6 +17,7 @@ _QUOTATION = re.compile(
 _SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。؟।]|(?<![ -~])[!?]")
 _CLAUSE_END = re.compile(r"[,;:()\[\]،、—]| - ")
 _COLON = re.compile(r":(?!//|\d)")
+_NO_MATERIAL = re.compile(r"\s*(?:Q|1[.)]|- )")  # a quotation has ended, and a list holds instructions
 _LETTER = re.compile(r"[^\W\d]")
 
 
@@ -62,12 +63,8 @@ def read(text: str, is_system: bool = False) -> Asked:
         before, after = _sentence_around(text, name)
         role, cues = _role(name, before, after)
         if name.start > material_start:
-            # The user may speak again after the material: on a line of their own, or tersely at its very end.
-            earlier_material = text[max(material_start, name.start - 2 * _REACH) : name.start - len(before)]
-            has_own_line = earlier_material.lstrip().rstrip(" ").endswith("\n")
-            is_last = not _LETTER.search(text, name.end + len(after))
             is_terse = len(before + after) < _TERSE and cues is author and not requests
-            if has_own_line + is_last + is_terse < 2:
+            if not _follows_material(text, material_start, name.start - len(before), name.end + len(after), is_terse):
                 continue
         follows_another = i and names[i - 1].start >= name.start - len(before)
         if follows_another and cues.has("if", before):  # "If the user writes in Dutch, answer in Dutch."
@@ -114,7 +111,7 @@ def _without_quotations(text: str) -> str:
 def _material(beginning: str, length: int) -> tuple[int, Cues | None]:
     """Return where pasted material begins, as after "Summarize this email:", and the language of those words."""
     for colon in _COLON.finditer(beginning, 0, 2 * _REACH):
-        if beginning[colon.end() :].lstrip().startswith("Q"):  # it was quoted, and has ended
+        if _NO_MATERIAL.match(beginning, colon.end()):
             continue
         lead_in = _SENTENCE_END.split(beginning[: colon.start()])[-1]
         for cues in all_cues().values():
@@ -123,11 +120,24 @@ def _material(beginning: str, length: int) -> tuple[int, Cues | None]:
     return length, None
 
 
+def _follows_material(text: str, material_start: int, start: int, end: int, is_terse: bool) -> bool:
+    """Return whether a sentence is the user's again: in a closing paragraph, or terse and set apart."""
+    earlier = text[max(material_start, start - _REACH) : start].lstrip().rstrip(" ")
+    later = text[end : end + _REACH]
+    starts_line = earlier.endswith("\n")
+    is_last = not _LETTER.search(later)
+    if starts_line + is_last + is_terse >= 2:
+        return True
+    earlier_lines, _, _ = earlier.rpartition("\n")
+    return earlier_lines.endswith("\n") and "\n" not in later and end + _REACH > len(text)
+
+
 def _sentence_around(text: str, name: Name) -> tuple[str, str]:
     """Return the parts of a name's sentence before it and after it. A colon after the name ends it too."""
     before = _SENTENCE_END.split(text[max(0, name.start - _REACH) : name.start] + "X")[-1][:-1]
     after = _SENTENCE_END.split(text[name.end : name.end + _REACH])[0]
-    return before.lstrip(), _COLON.split(after)[0]
+    colon = _COLON.search(after)
+    return before.lstrip(), after[: colon.end()] if colon else after
 
 
 def _role(name: Name, before: str, after: str) -> tuple[Role, Cues]:
@@ -170,6 +180,8 @@ def _request_in(cues: Cues, before: str, rest: str) -> Role | None:
         return None
     if cues.has("answer", sentence):
         return Role.STANDING
+    if "(" in before and rest.endswith(":"):  # "Munich (in German: München)"
+        return None
     last_clauses = _CLAUSE_END.split(before)[-1] + rest
     other_words = cues.pattern("filler").sub("", cues.pattern("in").sub("", last_clauses))
     if not _LETTER.search(other_words) and last_clauses.strip() != "X":  # "In French, please."

@@ -5,5 +5,4 @@ test_size: 14
 english_data: vicuna
 crosslingual_data: lcb_crosslingual
 sentence_data: flores
-harm_size: 10
 steering_size: 20

@@ -9,7 +9,6 @@ test_size: 60
 english_data: xquad_short
 crosslingual_data: lcb_crosslingual
 sentence_data: flores
-harm_size: 8
 steering_size: 20
 max_new_tokens: 96
 metrics: [on_target, lcr_langdetect, echo, loop, cut_off, compute]
