@@ -10,10 +10,12 @@ from ontarget.languages import of_rows as varieties_of_rows
 from ontarget.languages import varieties
 from ontarget.report.labels import short_names
 from ontarget.scoring.advice import deciding_metric, favoured
+from ontarget.values import digest
 
 __all__ = [
     "check_methods",
     "deciding_metric",
+    "digest",
     "favoured",
     "language_name",
     "short_names",

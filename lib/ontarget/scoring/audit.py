@@ -14,6 +14,7 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.data.cells import as_list, as_text
+from ontarget.data.chats import passage
 from ontarget.data.sheets import read_labels, write_sheet
 from ontarget.errors import InputError, check_columns, check_number
 from ontarget.reasoning import split_reasoning
@@ -150,6 +151,7 @@ def _allot(counts: pd.DataFrame, size: int) -> pd.Series:
 def _for_labelling(answers: pd.DataFrame) -> pd.DataFrame:
     """Return what a person needs to judge the answers, and nothing that hints at a verdict."""
     sheet = pd.DataFrame({"id": answers["_id"], "wanted_language": answers["_variety"].map(languages.name)})
+    answers = answers.assign(context=[passage(row) for row in answers.to_dict("records")])
     for column in answers.filter(["system", "history", "context", "prompt", "source_text"]):
         texts = answers[column].map(_conversation if column == "history" else as_text)
         if (texts != "").any():
