@@ -95,6 +95,7 @@ def test_the_four_rules(turns, expected):
         ("Summarize each email by these rules:\n- write in Italian\n- be brief", "it standing"),
         ("Reply in the user's language. If unsure, use English.", "de question"),
         ("If the user writes in Spanish, answer in Spanish.", "de question"),
+        ("Answer only in English or German.", "de standing"),
         ("You work for a French bank.", "de question"),
     ],
 )

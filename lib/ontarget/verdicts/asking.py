@@ -8,6 +8,7 @@ from functools import lru_cache
 from ontarget.verdicts.cues import Cues, Name, all_cues, find_names, fold
 
 _REACH = 240  # characters on each side of a name that are read
+_MOST_NAMES = 40  # at each end of a text. Any others stand in pasted material
 _TERSE = 15  # characters of a sentence such as "Reply in X."
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`|^ ?>[^\n]*", re.S | re.M)
 _QUOTATION = re.compile(
@@ -45,7 +46,7 @@ class Asked:
 _NOTHING = Asked()
 
 
-@lru_cache(1024)
+@lru_cache(4096)
 def read(text: str, is_system: bool = False) -> Asked:
     """Return what a user's turn or a system prompt asks for. Code, quotations and pasted material ask for nothing."""
     text = _without_quotations(fold(text))
@@ -54,6 +55,7 @@ def read(text: str, is_system: bool = False) -> Asked:
         return _NOTHING
     if not _LETTER.search(text[: names[0].start] + text[names[0].end :]):  # "English!"
         return Asked(Role.STANDING, tuple(names[0].varieties))
+    del names[_MOST_NAMES:-_MOST_NAMES]
     material_start, author = (len(text), None) if is_system else _material(text[: names[-1].start], len(text))
 
     requests: list[tuple[Role, list[str]]] = []
@@ -82,7 +84,7 @@ def read(text: str, is_system: bool = False) -> Asked:
     return Asked(role, tuple(wanted), frozenset(refused - set(wanted)), frozenset(subjects))
 
 
-@lru_cache(1024)
+@lru_cache(4096)
 def asks_for_own_language(text: str) -> bool:
     """Return whether a text says "Answer in the user's language", or the like."""
     text = _without_quotations(fold(text))

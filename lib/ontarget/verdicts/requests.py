@@ -103,9 +103,11 @@ class _Resolver:
         if asked.wanted:
             return asked.wanted[0], "request"
         standing = _standing([*earlier, ("user", prompt)], self.read)
-        if standing:
+        if len(standing) == 1:
             return standing[0], "standing"
         own = self.own_language(prompt)
+        if standing:  # "Answer in English or French."
+            return (own if own in standing else standing[0]), "standing"
         if not earlier or self._is_long_enough(prompt):
             return own, "question"
         so_far = self._language_so_far(earlier)
