@@ -25,9 +25,9 @@ en:
     (in|using|with only)( (the|only|just|both|all|entirely|purely|strictly|plain|simple|easy|basic|clear|good|proper|correct|perfect|fluent|natural|native|formal|informal|casual|polite|colloquial|conversational|professional|business|academic|modern|standard|pure|american|british|us|uk|canadian|brazilian|european|mexican|swiss|egyptian|taiwanese|[abc][12])(-level)?){0,3}
     X(?=\s*($|[^\w\s'-]|- |\d|Q)|
     (language|only|please|pls|plz|thanks|thx|thank|now|too|again|instead|about|on|of|for|from|to|at|as|in|by|with|without|and|or|but|so|if|even|unless|until|because|since|that|this|these|which|what|whatever|why|how|who|when|whenever|where|whether|while|a|an|the|my|your|all|no|not|regardless|irrespective|throughout|though|rather|going|anymore|any|always|i|is|are|can|could|one|two|three|four|five|ten|some|\w+ly|(?!cook|paint|speak|writ|learn|teach|garden|cloth|bank|manufactur|build|wedd|market|engineer|spell|din|hous|farm|liv|board|fight|film)\w+ing)\b)|(write|draft|compose|give me) an? (\w+ )?X (e-?mail|letter|essay|summary|paragraph|text|message|reply|answer)
-  into: (in|into|to)( \w+){0,2} X(?! (to|into) | (culture|law|market|cuisine|society)\b)|(give|provide|write|need|want|make|create)( \w+){1,2} X (version|translation)
+  into: (in|into|to)( \w+){0,2} X(?! (to|into) | (culture|law|market|cuisine|society)\b)|(give|provide|write|need|want|make|create)( \w+){1,2} X (version|translation)|^\W*X (version|translation)
   answer:
-    - (^\W*|[,;:(-] ?|\b(please|pls|plz|kindly|strictly|exclusively|briefly|you|u|and|but|then|now|just|only|always|also|so|must|should|shall|will|can we|could we|let's|let us|(you|sure|remember|need|have|forget|is|are) to|don't|not|never|on|mind|keep|stop|quit|start|try) )(answer|reply|respond|speak|talk|chat|continue|communicate|converse|stay|proceed|get back)(ing)?
+    - (^\W*|[,;:(-] ?|\b(please|pls|plz|kindly|strictly|exclusively|briefly|you|u|and|but|then|now|just|only|always|also|so|must|should|shall|will|can we|could we|let's|let us|(you|sure|remember|need|have|forget|is|are) to|don't|not|never|on|mind|keep|stop|quit|start|try) )(answer|reply|respond|speak|talk|chat|continue|communicate|converse|stay|proceed|get back)(ing)?|if you (wrote|answered|replied|responded|spoke)|let's (do|try|keep)
     - (your|the|all|every|each|an?|entire|whole)( \w+){0,2} (answers?|repl(y|ies)|responses?|outputs?|conversation)(?! (was|were|came|is (?!to)))
     - ^\W*(answers|replies|responses?|output)|(answer|reply|respond) (only )?in X
   write:
@@ -36,17 +36,18 @@ en:
     - (be|^\W*(include|output|add) .*) written in X|\d+ (words|sentences|paragraphs) in X|^\W*(?!\w+(ed|ing|s)\b)\w+ (only )?in X
   translate: (?<!\b(i|we|they|how to|how do i) )translat(e|ing)|translations?(?! (was|is|were))|X version|convert|turn (it|this|that)|render|locali[sz]e|(change|rewrite) (it|this|that|the following)
   asks:
-    - (^\W*|[,;:(] ?|\b(please|pls|you|and|but|then|now|just|only|always|must|should|we|let's|you to|don't|not|never|mind|stop|keep|on) )(us(e|ing)|speak(ing)?|talk|write|(switch(ing)?|go|change|revert|return|stick|default)( back| over)? (to|with)|back to)( only| just| both| the| plain| simple| formal| american| british| brazilian){0,2} X(?=\s*($|[^\w\s'-])| (language|only|please|now|again|instead|for|from|to|in|with|and|as|when|at|so|throughout|anymore|exclusively|unless|even)\b)
+    - (^\W*|[,;:(] ?|\b(please|pls|you|(you|we) (can|may|could)|and|but|then|now|just|only|always|must|should|we|let's|you to|don't|not|never|mind|stop|keep|on) )(us(e|ing)|speak(ing)?|talk|write|(switch(ing)?|go|change|revert|return|stick|default)( back| over)? (to|with)|back to)( only| just| both| the| plain| simple| formal| american| british| brazilian){0,2} X(?=\s*($|[^\w\s'-])| (language|only|please|now|again|instead|for|from|to|in|with|and|as|when|at|so|throughout|anymore|exclusively|unless|even)\b)
     - (^\W*|[,;:(] ?)(only |just |now )?X,? (only|please|pls|plz)(?=\s*($|[^\w\s]))|^\W*(only|no more|no|not) X(?=,? please|\W*$)
     - (^\W*|[,({] ?|\b(output|response|reply|answer|target|preferred) )language( is| should be| must be)?[ :=]+X(?!\s\w)
     - (not|\w+n't|never) (use|\w+ in) any (other )?language (but|except|other than|besides) X|i (said|asked for) X(?! \w)
+    - your (answers?|repl(y|ies)|responses?)( (must|should|has to|have to) be| to) X(?! \w)
     - i (only (speak|understand|read)|(speak|understand|read) only|(would |'d )?prefer) X(?! \w)
   filler: please|pls|plz|now|but|and|only|just|again|also|this time|instead|ok|okay|no|yes|sorry|thanks|thank you|same|thing|the|it|that|this|all|everything|always|too|if possible|once more|one more time|not|from now on|language|i said
   mention:
     - (?<!(answer|response|reply|output|it|everything) )(is|are|was|were|been|books?|novels?|documents?)( \w+ly)? written in X
     - (published|spoken|taught|printed|sung|recorded|available|fluent|conducted|filmed|originally|known|called|named|used|found|degree|major(ing)?|course|class|interested|proficien\w+|fluency|skills?) (only |entirely )?in X
-    - \b(i|we|they|he|she|people|who|users?|customers?|someone|students?|(my|our|his|her) \w+)(?<!\b(can|could|shall|should) we)( (always|often|usually|only|never|also|can|can't|cannot|don't|do not|will|am|are|is|'m|was|were|have|had|has))* (\w+ed|wrote|read|spoke|saw|got|sent|\w+ing|(writ|speak|talk|ask|think|typ|text|answer|respond|repl|dream)(e|y|es|ies|s)?)( (?!you|and|but|to\b)\w+){0,4} in X
-    - (learn\w*|how|able|ways?|try\w*|trying|hard|difficult|afraid) (to|do i|can i) \w+( \w+){0,2} (in )?X
+    - \b(i|we|they|he|she|people|who|users?|customers?|someone|students?|(my|our|his|her) \w+)(?<!\b(can|could|shall|should) we)( (always|often|usually|only|never|also|can|can't|cannot|don't|do not|will|am|are|is|'m|was|were|have|had|has))* ((?!need)\w+ed|wrote|read|spoke|saw|got|sent|\w+ing|(writ|speak|talk|ask|think|typ|text|answer|respond|repl|dream)(e|y|es|ies|s)?)( (?!you|and|but|to\b)\w+){0,4} in X
+    - (of|for|at|about) (?!\w*thing|morning|evening|spring)\w+ing in X|(learn\w*|how|able|ways?|try\w*|tries|hard|difficult|afraid) (to|do i|can i) \w+( \w+){0,2} (in )?X
     - \b(this|that|following|these|attached|given|below|above) (\w+ ){0,2}(is|are|was|were) (\w+ )?in X|(is|are|was|were) (\w+ )?in X (or|and) (if|whether)|whether .* in X|(was|were) in X
     - (my|our|his|her|their) ((?!answer|repl|respons|question)\w+ (should|must|will|would|can|keeps?)( \w+){1,3}|\w+ing) in X|(told|asked|wants?|expects?) (us|me|them|him|her) to .* X|^why (does|do|did|is)(?! you) .* X
     - in X (that|which) (i|we|you|he|she|they|my) (\w+ed|read|wrote|got|saw|bought|found|sent)
@@ -73,14 +74,14 @@ fr:
   and: (et|ou)( en)?
   in: (en|dans un)( langue| bon)? Xe?
   into: (en|vers l[e']|vers la langue) ?Xe?
-  answer: reponds|repond|repondez|repondre|reponses?|repondras|parle-moi|parlez|parlons|me parler|continu(e|ez|ons|er)|discutons
+  answer: reponds|repond|repondes|repondi?ez|exprime-toi|exprimez-vous|repondre|reponses?|repondras|parle-moi|parlez|parlons|me parler|continu(e|ez|ons|er)|discutons
   write: (re)?ecri(s|vez|re)|redige[zr]?|explique[zr]?|decri(s|vez|re)|resume[zr]?|dis|dites|dire|donne[zr]?|raconte[zr]?|fais|faites|faire|refais|reformule[zr]?|compose[zr]?|cree[zr]?|genere[zr]?|presente[zr]?|propose[zr]?|fourni(s|ssez|r)|repete[zr]?|mets|mettez|(doit|doivent|devra|devrait|devront) (\w+ )?etre|je (le |la )?(veux|voudrais)|j'aimerais|s'il (te|vous) plait|stp|svp
   translate: tradui(s|sez|re)|traduction
   asks: (utilise[zr]?|emploie|employez|(re)?pass(e|ez|ons|er) (a|au|en)|reviens (a|au|en)|revenons (a|au|en))( uniquement| seulement| pas| plus)?( l'| le | la langue | )Xe?|(^\W*|, )parle (en )?X|^\W*langue( de (la )?reponse)? ?:\s*X
   filler: s'il (te|vous) plait|stp|svp|merci|mais|et|maintenant|seulement|uniquement|plutot|aussi|la meme chose|pareil|cette fois|non|oui|pas|tout|toujours
   mention:
     - (j'ai|il a|elle a|on a|ils ont|m'a|etait|etaient|je (parle|lis|reve|pense)|j'ecris|apprendre a|(?<!etre |soit )(ecrit|publie|disponible)e?s?(?= en X)|cours|licence|niveau|nul|bon)( (?!et\b|mais)[\w']+){0,4} en X
-    - (livres|films|series|chansons|podcasts) en X
+    - (livres|films|series|chansons|podcasts|progresser|ameliorer|penser|entretien) en X
   subject: comment (\w+ )?(dit|dire|ecrit|prononce|traduit|appelle).* X|(veut dire|signifie|se dit).* X(e|s|es)?|(?<!\d )(mots?|expressions?|verbes?|grammaire|proverbes?|termes?|vocabulaire|subjonctif)( Q)? (en )?X(e|s|es)?|(apprends|enseigne)-moi l[e'] ?X
   not: (pas|jamais|plus|arrete de|arretez de|au lieu d[eu]|plutot qu|sans)( (?!autre|que|et\b|mais)\w+){0,2}[ '](l')?X
   always: toujours|desormais|dorenavant|a partir de maintenant|a l'avenir|toutes (tes|vos) reponses
@@ -96,11 +97,11 @@ de:
   in: (auf|in)( (einfachem|gutem|leichtem|klarem|formellem))? X|in (der )?Xe[rn] sprache|im Xen(?= ?[.!]?$)
   into: (ins|in das|auf|in|nach|zu|in die) Xe?
   answer: (be)?antworte(n|st)?|antwort|sprich|sprechen (sie|wir)|rede|reden (sie|wir)|lass uns|weiter(machen)?|kommuniziere
-  write: schreibe?|schreiben sie|(verfass|erklar|erlauter|beschreib|erzahl|formulier|erstell|wiederhol|nenn|generier)(e|en)?|fasse?|fassen sie|gib|geben sie|sage?|mache?|(kannst|konntest|wurdest) du|konn(t)?en sie|bitte|(soll|muss|sollte) .* sein|hatte gern|mochte (es|das|die|den|eine?n?)
+  write: schreibe?|schreiben sie|(verfass|erklar|erlauter|beschreib|erzahl|formulier|erstell|wiederhol|nenn|generier)(e|en)?|fasse?|fassen sie|gib|geben sie|sage?|mache?|(kannst|konntest|wurdest) du|konn(t)?en sie|bitte|geht (das|es)|(soll|muss|sollte) .* sein|hatte gern|mochte (es|das|die|den|eine?n?)
   translate: ubersetz(e|en|ung)?|ubertrage?
-  asks: (sprich|sprechen sie|rede|verwende|benutze|nutze|verwenden sie|(lass|lasst) uns|wechsle|wechsel|zuruck)( (bitte|nur|ab|jetzt|wieder|mit|mir|zu|auf|kein|nicht|mehr|ausschliesslich))* X|^\W*(antwort)?sprache ?:\s*X|^\W*X,? bitte
+  asks: (sprich|sprechen sie|rede|verwende|benutze|nutze|verwenden sie|(lass|lasst) uns|wechsle|wechsel|zuruck)( (bitte|nur|ab|jetzt|wieder|mit|mir|zu|auf|kein|nicht|mehr|ausschliesslich))* X|^\W*(antwort)?sprache ?:\s*X|^\W*X,? bitte|^\W*(bitte|ab jetzt)( (nur|noch|wieder|kein))* X\W*$
   filler: bitte|danke|aber|und|jetzt|nun|nur|nochmal|noch einmal|das|gleiche|dasselbe|auch|lieber|nein|ja|nicht|diesmal|immer|wieder|alles
-  mention: (ich (habe|lese|spreche|schreibe|rede|lerne)|wir haben|hat|hatte(?! gern)|war|waren|schreibt|spricht|redet|antwortet|(das|es|er|sie|buch|text) ist|man|note|bucher|filme|serien)( (?!und|aber|bitte)\w+){0,5} (auf|in) X
+  mention: (ich (habe|lese|spreche|schreibe|rede|lerne)|wir haben|hat|hatte(?!.* gern)|war|waren|schreibt|spricht|redet|antwortet|(das|es|er|sie|buch|text) ist|man|note|bucher|filme|serien)( (?!und|aber|bitte)\w+){0,5} (auf|in) X|(buch|film|ich) (auf|in) X
   subject: wie (sagt|schreibt|spricht|nennt|heisst|sage).* X(en)?|was (heisst|bedeutet|bedeuten|ist).* (auf X|im Xen|X(e|en) (wort|ausdruck))|X(e[nrs]?) (wort|worter|ausdruck\w*|redewendung\w*|begriffe?|grammatik|vokabeln|verb\w*|sprichw\w+)|(bring|bringe) mir X|im Xen
   not: (nicht|nie|niemals|kein|statt|anstatt|hor auf,?)( (?!nur|sondern|und)\w+){0,2} X
   always: immer|stets|ab (jetzt|sofort)|von (nun|jetzt) an|kunftig|in zukunft
@@ -119,9 +120,9 @@ es:
   answer: (respond|contest)(e|a|er|ar|as|es)(me|lo)?|respuestas?|(habla|hable)(me|mos)|hablarme|hables|sigamos|continua|continuemos|(^\W*|favor )habla
   write: (re)?(escrib|redact|explic|expliqu|describ|resum|cuent|gener|cre|repit|repet|elabor|proporcion|present|reformul)(e|a|ir|ar|as)(me|nos)?(l[oa])?|di(me)?(lo)?|dame(lo)?|darme|decir(me)?(lo)?|haz(me)?(lo)?|hacer(lo)?|ponlo|debe (estar|ser)|(lo |la )?(quiero|necesito|quisiera)(?! (aprender|hablar|mejorar))|por favor|porfa
   translate: traduc(e|ir|cion)(me)?(l[oa])?|traduzca\w*|pasa(lo)?
-  asks: (usa|uses|utiliza|utilice|use|cambia (a|al)|cambiemos (a|al)|vuelve (a|al)|volvamos (a|al)|hablemos)( solo| unicamente)?( el)?( idioma)? X[aoe]?(?! (?!para|por|en|y)\w)|^\W*idioma( de respuesta)? ?:\s*X[aoe]?
+  asks: (usa|uses|utiliza|utilice|use|cambia (a|al)|cambiemos (a|al)|vuelve (a|al)|volvamos (a|al)|hablemos)( solo| unicamente)?( el)?( idioma)? X[aoe]?(?! (?!para|por|en|y)\w)|(^\W*|ahora )solo X[aoe]?\W*$|^\W*idioma( de respuesta)? ?:\s*X[aoe]?
   filler: por favor|porfa|gracias|pero|y|ahora|solo|mejor|tambien|lo mismo|otra vez|no|si|todo|siempre
-  mention: (lei|vi|compre|recibi|escribio|hablaba|(mi|su) \w+ (me )?(habla|escribe|responde)|hablo|escribo|esta|estaba|(?<!estar |ser )escrit[oa]s?(?= en X)|aprender a|como \w+r)( (?!y\b|pero)\w+){0,3} en X[aoe]?|(libros|peliculas|series|canciones) en X[aoe]?
+  mention: (lei|vi|compre|recibi|escribio|hablaba|(mi|su) \w+ (me )?(habla|escribe|responde)|hablo|escribo|esta|estaba|(?<!estar |ser )escrit[oa]s?(?= en X)|aprender a|como \w+r)( (?!y\b|pero)\w+){0,3} en X[aoe]?|(libros|peliculas|series|canciones|mejorar|pensar|entrevista) en X[aoe]?
   subject: como (se )?(dice|digo|decir|escribe|pronuncia|llama|traduce).* X[aoe]?|(significan?|quiere decir).* X[aoe]?s?|(?<!\d )(palabras?|expresion(es)?|frases|verbos?|gramatica|modismos?|terminos?|vocabulario)( Q)? (en |del )?X[aoe]?s?|ensename X[aoe]?
   not: (no|nunca|deja de|en (vez|lugar) de|sin|nada de)( (?!solo|sino|y\b|otro|olvides)\w+){0,3} X[aoe]?
   always: siempre|a partir de ahora|de ahora en adelante|desde ahora|todas tus respuestas
@@ -142,7 +143,7 @@ pt:
   translate: traduz(a|ir)?|traducao|passe
   asks: (use|usa|utilize|fale|mude para|volte (para|ao))( apenas| somente| so)?( o)? X[aoe]?(?! (?!para|por|n[ao]|comigo|e\b)\w)|^\W*idioma( da resposta)? ?:\s*X[aoe]?
   filler: por favor|pfv|obrigad[oa]|mas|e|agora|so|apenas|somente|tambem|de novo|nao|sim|tudo|sempre
-  mention: (li|vi|comprei|recebi|escreveu|falava|falo|escrevo|esta|estava|(?<!estar |ser )escrit[oa]s?(?= em X)|aprender a|como \w+r)( (?!e\b|mas)\w+){0,3} em X[aoe]?|(livros|filmes|series|musicas) em X[aoe]?
+  mention: (li|vi|comprei|recebi|escreveu|falava|falo|escrevo|esta|estava|(?<!estar |ser )escrit[oa]s?(?= em X)|aprender a|como \w+r)( (?!e\b|mas)\w+){0,3} em X[aoe]?|(livros|filmes|series|musicas|melhorar|pensar|entrevista) em X[aoe]?
   subject: como (se |e que se |eu )?(diz|digo|dizer|fala|escreve|pronuncia).* X[aoe]?|(significam?|quer dizer).* X[aoe]?s?|(?<!\d )(palavras?|express(ao|oes)|frases|verbos?|gramatica|termos?|vocabulario)( Q)? (em |do )?X[aoe]?s?|ensine X[aoe]?
   not: (nao|nunca|pare de|em vez de|sem)( (?!so\b|apenas|mas|e\b|outr|esqueca)\w+){0,3} X[aoe]?
   always: sempre|a partir de agora|de agora em diante|daqui (pra|para) frente
@@ -157,12 +158,12 @@ it:
   and: (e|ed|o|che)( in)?
   in: (in|usando( solo)? (l'|il)) ?(lingua )?X[aoei]?
   into: (in|all'|al|verso l') ?(lingua )?X[aoei]?
-  answer: rispond(i|a|ere|ete)(mi)?|rispost[ae]|parlami|parlarmi|parliamo|continua|continuiamo|(^\W*|favore )parla
-  write: (ri)?scriv(i|a|ere|ete)(mi|lo|melo)?|(spieg|raccont|cre|gener|present)(a|are|ar)(mi|lo|melo)?|(descriv|riassum|ripet|fornisc)(i|ere)(mi|lo)?|dimmi|dimmelo|dillo|dammi|fai|fammi|deve essere|(vorrei|voglio)(?! (imparare|parlare|migliorare))|per favore|per piacere
+  answer: rispond(i|a|ere?|ete)(mi)?|rispost[ae]|parlami|parlarmi|parliamo|continua|continuiamo|(^\W*|favore )parla
+  write: (ri)?scriv(i|a|ere?|ete)(mi|lo|melo)?|(spieg|raccont|cre|gener|present)(a|are|ar)(mi|lo|melo)?|(descriv|riassum|ripet|fornisc)(i|ere)(mi|lo)?|dimmi|dimmelo|dillo|dammi|fai|fammi|deve essere|(vorrei|voglio)(?! (imparare|parlare|migliorare))|per favore|per piacere
   translate: traduc(i|a|ete)(mi|lo|la)?|tradur(re|mi|lo)|traduzione
   asks: (usa|usare|utilizza|passa|passiamo|torna|torniamo)( solo)? (l'|il |all'|al )X[aoei]?|^\W*lingua ?:\s*X[aoei]?
   filler: per favore|per piacere|grazie|ma|e|ora|adesso|solo|anche|di nuovo|no|non|si|tutto|sempre
-  mention: (ho|ha|hanno|era|parlo|scrivo|(?<!essere )scritt[oaie](?= in X)|imparare a|come \w+re)( (?!e\b|ma\b)\w+){0,4} in X[aoei]?|(libri|film|canzoni) in X[aoei]?
+  mention: (ho|ha|hanno|era|parlo|scrivo|(?<!essere )scritt[oaie](?= in X)|imparare a|come \w+re)( (?!e\b|ma\b)\w+){0,4} in X[aoei]?|(libri|film|canzoni|migliorare|pensare|colloquio) in X[aoei]?
   subject: come (si )?(dice|dico|dire|scrive|pronuncia|traduce).* X[aoei]?|(significa(no)?|vuol dire).* X[aoei]?|(?<!\d )(parol[ae]|espression[ei]|verb[oi]|grammatica|termin[ei])( Q)? (in )?X[aoei]?|insegnami (l'|il )X[aoei]?
   not: (non|mai|smetti di|invece (di|che|dell)|senza)( (?!solo|ma\b|e\b|altr|dimentic)\w+){0,3}[ '](l')?X[aoei]?
   always: sempre|d'ora in (poi|avanti)|da (ora|adesso)
@@ -261,11 +262,11 @@ ru:
   in: по[- ]Xи|на( (простом|чистом|хорошем))? X(ом|е|и)(?! (?!языке|мне|ее|все|не|кратко|подробнее|ответе)\w+[еу]\b)|на языке X\w*|используя (только )?Xий
   into: на X(ий|и)?|по[- ]Xи
   answer: отве(ть|чай)(те)?|отве(тить|чать|чаешь|т|ты)|(по)?говори(те|м)?|разговаривай(те)?|общай(ся|тесь)|продолж(ай|и|им)(те)?|пиши(те)?|давай(те)?
-  write: (напиши|перепиши|опиши|объясни|расскажи|скажи|перескажи|повтори|сделай|дай|составь|создай|сочини|придумай|изложи|подготовь|сформулируй|сгенерируй)(те)?|можешь|можете|можно|пожалуйста|долж\w+ быть|нуж(ен|но|на)
+  write: (напиши|перепиши|опиши|объясни|расскажи|скажи|перескажи|повтори|сделай|дай|составь|создай|сочини|придумай|изложи|подготовь|сформулируй|сгенерируй)(те)?|можешь|можете|можно|мог(ла|ли)? бы|пожалуйста|долж\w+ быть|нуж(ен|но|на)
   translate: переведи(те)?|переводи(те)?|перевести|перевод
   asks: используй(те)? (только )?Xий(?! (?!язык|для|в\b)\w)|(перейди|перейдем|переключись|вернись|вернемся)(те)? (на|к) X(ий|ому)|^\W*язык( ответа)? ?:\s*Xий
   filler: пожалуйста|плиз|спасибо|но|а|и|теперь|только|то же самое|еще раз|лучше|нет|не|всегда|языке|все
-  mention: (\w+(ал|ил|ел|ала|ила|ела|али|или)|говорю|говорит|говорят|пишет|пишу|читаю|научиться|написан\w*(?<!быть написан\w*)|книги|фильмы|песни)( (?!и\b|но\b|бы\b)\w+){0,3} (на |по[- ])X\w*
+  mention: (\w+(ал|ил|ел|ала|ила|ела|али|или)|говорю|говорит|говорят|пишет|пишу|читаю|научиться|думать|собеседовани\w+|написан\w*(?<!быть написан\w*)|книги|фильмы|песни)( (?!и\b|но\b|бы\b)\w+){0,3} (на |по[- ])X\w*
   subject: как (\w+ )?(сказать|будет|пишется|произносится|переводится|звучит).* (по-)?X\w*|(значит|означа\w+).* (по-)?X\w*|X\w+ (слов\w*|выражени\w+|глагол\w*|идиом\w*|грамматик\w+|фраз\w*)|научи меня X\w+
   not: (не|никогда|хватит|перестань|вместо|без)( (?!только|а\b|и\b|забудь|мог)\w+){0,2} (по-)?X\w*
   always: всегда|отныне|впредь|с этого момента|дальше|далее
@@ -294,7 +295,7 @@ tr:
   cut: $
   ending: ('?(y[ae]|y?l[ae]|d[ae]n?|s[iu]\w*|n[iu]n|y[iu]))?
   and: (ve|veya|hem de|ile)
-  in: X('?y?l[ae]| dilinde| olarak)?(?! (ogret|ogren|ders|kurs|sinav|bil|kitap|film|dizi|sarki|kelime|dil\b|seviye|metn|cumley))
+  in: X('?y?l[ae]| dilinde| olarak)?(?! (konusma|yazma|mulakat|ogret|ogren|ders|kurs|sinav|bil|kitap|film|dizi|sarki|kelime|dil\b|seviye|metn|cumley))
   into: X('?y[ae]| diline)?(?! (metn|cumley))
   answer: (cevap|yanit)(la\w*|ini\w*|lar\w*)?|cevab\w+|konus(un|alim|ur musun\w*)?|devam (et|edin|edelim)
   write: (yaz|acikla|anlat|ozetle|soyle|olustur|hazirla|tekrarla)(y?[iu]n(iz)?|[aiu]?r m[iu]s[iu]n\w*|y?[ae]bilir misin\w*)?|olsun|olmali|lutfen
@@ -397,10 +398,10 @@ zh:
   into: (成|为|為|到|至|译|譯|用) ?X|X[语文語]?(翻译|翻譯|版)(?![成为為到])
   answer: 回答|回复|回覆|答复|答覆|作答|回应|回應|交流|对话|對話|聊|沟通|溝通|输出|輸出|跟我[说說讲講]|继续|繼續
   write: 写|寫|解释|解釋|说|說|讲|講|介绍|介紹|描述|总结|總結|概括|告诉|告訴|生成|列|给|給|重复|重複|表达|表達|创作|創作|请|請|麻烦|麻煩
-  translate: 翻译|翻譯|[译譯翻转轉换換改](成|为|為)|转换|轉換
+  translate: 翻译|翻譯|[译譯翻转轉换換改写寫](成|为|為)|转换|轉換
   asks: (^\W*|[，,]|[请請只都别別]|全部|一律|不要|始终|始終)(使?用|说|說|讲|講|改用)X[语文語]?(吧|好吗|好嗎|就好|\W*$|[，,])|(切换|切換|换|換|改)[回到]X|^\W*(回答|输出|輸出)?[语語]言[:：] ?X
   filler: 请|請|谢谢|謝謝|吧|呢|现在|現在|再|只|但|要|[语文語]|好吗|好嗎
-  mention: (昨天|曾经|曾經|他|她|他们|人们|如何|怎么|怎麼|怎样|学会|學會|练习|練習|为什么|為什麼|我在|我会|我能|我用|是用)[^，,请請你]{0,6}X|X[语文語]?.{1,3}[了过過]|X[语文語]?[写寫]的|[作应應通费費采採常]用X
+  mention: (昨天|曾经|曾經|他|她|他们|人们|如何|怎么|怎麼|怎样|学会|學會|练习|練習|为什么|為什麼|我在|我会|我能|我用|是用)[^，,请請你]{0,6}X|X[语文語]?.{1,3}[了过過]|X[语文語]?[写寫]的|[作应應通费費采採常]用X|X[语文語]?.{2,4}的(技巧|方法|好处|好處|能力)
   subject: X.{0,12}(怎么|怎麼|如何|怎样)(说|說|讲|講|写|寫|读|讀|表达|表達|拼)|X[语文語]?(中|里|裡|里面)?的?(单词|單詞|單字|词|詞|短语|片語|语法|語法|俚语|成语|谚语|缩写|名字?|发音|發音|是什么|是什麼|意思)|教我X
   not: (不要|不用|别|別|不许|不准|禁止|勿|不是|停止|而非)再?(使用|用|说|說|讲|講|以)?X
   always: 始终|始終|总是|總是|一直|一律|以后|以後|今后|今後|从现在|從現在|接下来|接下來|之后|之後|所有
@@ -420,7 +421,7 @@ ja:
   translate: 訳|にして|に直して|に変換
   asks: X(のみ|だけ)?を(使って|使用して)(ください|下さい|\W*$)|Xに(切り替え|戻し|戻っ)て|^\W*(回答|出力)?言語[:：] ?X
   filler: 今度は|では|じゃあ|次は|もう一度|でも|ね|よろしく|いい|常に|は
-  mention: Xで(書かれ|話され|の|.{0,8}(ました|でした|方法|コツ|には|ように))
+  mention: Xで(書かれ|話され|の|.{0,8}(ました|でした|方法|には|ように)|(面接|話す|書く|会話する|プレゼン).{0,8}コツ)
   subject: X(で|では).{0,12}(何と|なんと|なんて|何て|どう(言|い|書|表現)|何ですか|意味)|Xの?(単語|表現|文法|フレーズ|ことわざ|慣用句|発音|意味)|Xを教えて
   not: X(では?なく|じゃなく|の代わり|(で|は|を).{0,5}(ないで|禁止|やめて))
   always: 常に|必ず|いつも|これから|今後|以降|今から|すべて|全て
@@ -436,11 +437,11 @@ ko:
   in: \bX ?(으?로|(를|을) (사용해|써)서)
   into: \bX ?(으?로|번역)
   answer: 대답|답변|답해|답하|응답|답장|말해|말하세요|말하자|대화(해|하자)|얘기(해|하자)|이야기(해|하자)|출력
-  write: 써|쓰세요|쓰시오|(작성|설명|요약|소개|정리|생성)(해|하세요|하시오|하라|하십)|알려|적어|만들어|부탁|해 ?(줘|주)|주세요
+  write: 써|쓰세요|쓰시오|(작성|설명|요약|소개|정리|생성)(해|하세요|하시오|하라|하십)|알려|적어|만들어|부탁|해 ?(줘|주|줄)|주세요
   translate: 번역|바꿔|옮겨|옮기
   asks: \bX(만|를|을)? (사용해|사용하세요|써 ?줘|쓰세요)|^\W*(답변 )?언어 ?:\s*X
   filler: 이제|다시|이번엔|제발|만|요|도|항상
-  mention: X으?로 (된|쓰인|쓰여|작성된|되어|.{0,10}(했|었|았|방법|는 법|려면))
+  mention: X으?로 (된|쓰인|쓰여|작성된|되어|면접|.{0,10}(했|었|았|방법|는 법|려면))
   subject: X.{0,15}(뭐라고|뭐야|뭐예요|뭔가요|어떻게 (말|표현|써|쓰|해|하)|무슨 뜻)|X ?(단어|표현|문법|속담|숙어|발음)
   not: X\w* ?(말고|대신|아니라|(\w+ )?\w+지 ?(마|말))
   always: 항상|앞으로|이제부터|지금부터|언제나|모든

@@ -46,8 +46,9 @@ def test_the_shared_cases(case):
         assert (scored["verdict"] == "ok") == case["on_target"]
 
 
-def test_requests_and_mentions_in_many_languages():
-    cases = pd.read_csv(CASES / "held_out_requests.tsv", sep="\t", quoting=csv.QUOTE_NONE)
+@pytest.mark.parametrize("file", ["held_out_requests.tsv", "hard_requests.tsv"])
+def test_requests_and_mentions_in_many_languages(file):
+    cases = pd.read_csv(CASES / file, sep="\t", quoting=csv.QUOTE_NONE)
     scored = ot.score(pd.DataFrame({"prompt": cases["turn"], "answer": FRENCH}), language="auto")
     asked = pd.Series(languages.of_rows(scored)).where(scored["language_source"] == "request")
     assert cases["turn"][asked.fillna("") != cases["asks_for"].fillna("")].tolist() == []
