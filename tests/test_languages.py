@@ -140,7 +140,7 @@ def test_doubtful_languages_are_named_in_a_warning_and_under_the_table():
     assert rates.loc["la", "n"] == 0 and ot.reliability("so", detector="fasttext")["pass_rate"].item() < 0.9
     with pytest.warns(UserWarning, match=r"Latin \(la\) is unmeasured.*\(nso\) are unreliable"):
         summary = ot.summarize(ot.score(pd.DataFrame({"answer": FRENCH, "language": ["fr", "la", "nso"]})))
-    assert "unreliable" in ot.table(summary).to_latex() and "rules:3" in summary["signature"][0]
+    assert "unreliable" in ot.table(summary).to_latex() and "rules:4" in summary["signature"][0]
     assert "unreliable" not in ot.table(summary[summary["language"] == "fr"]).to_latex()
     with warnings.catch_warnings(action="error"):
         judged(FRENCH, "fr")

@@ -48,7 +48,7 @@ def offence(detector: Detector, row: Row, answer: str, is_whole: bool, since: in
         elif _odds(Words(text[since:]), evidence).sum(axis=0).max() > _FOREIGN_START:
             return Offence("wrong_language", since, len(text))
 
-    judgement = rules.judge(detector, text, evidence.wanted, Conversation.of(row.fields))
+    judgement = rules.judge(detector, text, evidence.wanted, Conversation.of(row.fields), is_whole)
     verdict = judgement.verdict
     if not is_whole and (verdict == "empty" or (verdict == "echo" and not is_candidate)):
         verdict = judgement.language_verdict

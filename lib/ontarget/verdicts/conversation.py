@@ -37,11 +37,11 @@ class Conversation(NamedTuple):
                     tool_results.append(turn["content"])
         return cls(row.get("prompt", ""), False, tuple(earlier), tuple(tool_results), passage(row))
 
-    def allows(self, language: str | None) -> bool:
-        """Return whether the user asked for this language too, or asked about its words."""
+    def other_languages(self) -> frozenset[str]:
+        """Return the languages that the user asked for too, or whose words they asked about."""
         from ontarget.verdicts import requests
 
-        return not self.is_translation and language in requests.other_languages(self.prompt, self.earlier)
+        return frozenset() if self.is_translation else requests.other_languages(self.prompt, self.earlier)
 
     def gave(self, phrase: str) -> bool:
         """Return whether the user quoted a phrase, or it is a term from an earlier turn or from a tool's result."""

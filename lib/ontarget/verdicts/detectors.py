@@ -33,6 +33,7 @@ class Detector:
     """A detector gives `predict` and `knows`. The verdicts ask for `guesses` and `identify`."""
 
     name: str
+    goes_by_lists = False  # whether a text needs no prediction if a language's list has nearly all its words
 
     def predict(self, text: str) -> Predictions:
         raise NotImplementedError
@@ -256,6 +257,7 @@ class Auto(BuiltIn):
     """fastText where it is sure. Otherwise its mean with py3langid, weighed by how well each word list fits."""
 
     name = "auto"
+    goes_by_lists = True
     _SAMPLE = 120  # characters
     _LEAD = 25  # fastText is sure of a listed language that is this many times as likely as the next
 

@@ -14,7 +14,7 @@ import numpy as np
 from ontarget import languages
 from ontarget.verdicts import lexicon
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.text import CJK, HAN, LATIN, UNSPACED, runs_of
+from ontarget.verdicts.text import ACRONYM, CJK, HAN, LATIN, UNSPACED, runs_of
 
 MOST = 3.0  # the most that frequencies can say
 DECISIVE = 7.0  # enough for a word to be a foreign stretch by itself
@@ -34,13 +34,9 @@ TRAITS = 6
 SCRIPT, FORM, SENTENCE = range(3)
 LISTS = 3  # the first listed rival
 
-# For a first glance at a text, each word also has a one-letter sign.
-SIGN_WANTED = "w"  # the wanted language has it, and English hardly does
-SIGN_SHARED = "s"  # the wanted language has it, and English too
-SIGN_NAME = "n"  # a name or a symbol
-SIGN_UNKNOWN = "u"
-SIGN_ENGLISH = "e"  # an everyday English word in lower case
-SIGN_FOREIGN = "f"  # any other word that speaks for a rival
+# For a first glance at a text, each word also has a one-letter sign. One with a capital may offend all by itself.
+#   w  a word of the wanted language          s  one that a rival shares    n  a name or symbol    u  an unknown word
+#   e  an everyday English word, lower-case   f  another word that speaks for a rival
 
 _REMEMBERED = 2**17  # words
 _GREEK = runs_of(r"\p{Greek}")
@@ -93,7 +89,7 @@ class Evidence:
             return
         rows = self._weigh(new_tokens)
         self._rows.update(zip(new_tokens, rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()))
-        self._signs.update(zip(new_tokens, self._sign(rows).tolist()))
+        self._signs.update(zip(new_tokens, self._sign(new_tokens, rows).tolist()))
 
     def _weigh(self, tokens: list[str]) -> np.ndarray:
         words = np.array(lexicon.fold_all(tokens), object)
@@ -147,20 +143,23 @@ class Evidence:
                 rows[i, column] = min(max(odds, -MOST), zipfs[i] - lexicon.UNLISTED, MOST) - DOUBT
         return rows
 
-    def _sign(self, rows: np.ndarray) -> np.ndarray:
-        _, is_home, is_capital, is_known, is_everyday, is_english = (rows[:, :TRAITS] > 0).T
+    def _sign(self, tokens: list[str], rows: np.ndarray) -> np.ndarray:
+        is_word, is_home, is_capital, is_known, is_everyday, is_english = (rows[:, :TRAITS] > 0).T
         highest_odds = rows[:, TRAITS:].max(axis=1)
-        is_shared = np.zeros_like(is_home)
-        if "en" in self.rivals:
-            is_shared = rows[:, TRAITS + LISTS + self.rivals.index("en")] > -1
+        is_shared = rows[:, TRAITS + LISTS :].max(axis=1, initial=-MOST) > -1
+        is_acronym = _mark(ACRONYM.fullmatch, tokens)
+        may_be_heading = is_english & is_capital & ~is_acronym
+        is_slip = is_word & ~is_capital & (~is_home | (is_everyday & ~is_known) | (highest_odds >= DECISIVE))
         signs = {  # the first that applies
-            SIGN_ENGLISH: is_english & ~is_capital,
-            SIGN_FOREIGN: (highest_odds >= DECISIVE) | (is_everyday & (highest_odds > 1)) | ~(is_home | is_capital),
-            SIGN_SHARED: is_known & is_shared,
-            SIGN_WANTED: is_known | (is_home & self.is_cjk),
-            SIGN_NAME: is_capital | (rows[:, SIZE] == 0),
+            "E": is_slip & is_english,
+            "F": is_slip | may_be_heading | ((highest_odds >= DECISIVE) & ~is_acronym),
+            "e": is_english & ~is_capital,
+            "f": is_everyday & (highest_odds > 1),
+            "s": is_known & is_shared,
+            "w": is_known | (is_home & self.is_cjk),
+            "n": is_capital | ~is_word,
         }
-        return np.select(list(signs.values()), list(signs), SIGN_UNKNOWN)
+        return np.select(list(signs.values()), list(signs), "u")
 
 
 against = lru_cache(8)(Evidence)

@@ -40,8 +40,12 @@ def find_echo(answer: str, prompt: str, language: str) -> list[Span]:
     """
     if not _may_copy(answer, prompt):
         return []
+    stems = _stems(answer)
+    prompt_stems = _prompt_stems(prompt) + _language_prompt_stems(language)
+    if sum(map(set(prompt_stems).__contains__, stems)) < _REWORDED * len(stems):
+        return []
     n = _echo_ngram_size(prompt)
-    is_copied = _mark_copied(_stems(answer), _prompt_stems(prompt) + _language_prompt_stems(language), n)
+    is_copied = _mark_copied(stems, prompt_stems, n)
     if not _is_mostly_copied(answer, is_copied, _REWORDED):
         return []
     is_echo = _is_material(answer, prompt) or _repeats_request(answer, is_copied, prompt, language, n)
@@ -69,7 +73,7 @@ def _may_copy(answer: str, prompt: str) -> bool:
     if len(answer) < _SHORT or not prompt:
         return bool(prompt)
     prompt_bytes = _lower_case_bytes(prompt)
-    return sum(piece in prompt_bytes for piece in _pieces(_lower_case_bytes(answer))) >= 2
+    return sum(piece in prompt_bytes for piece in _pieces(_lower_case_bytes(answer))) >= 3
 
 
 def _is_mostly_copied(answer: str, is_copied: list[bool], share: float) -> bool:

@@ -22,8 +22,7 @@ _FEW = 2  # so few words are foreign only if the words themselves say so
 _NOTE = 0.5  # a closing remark is less than this share of the answer
 HIDDEN = 2 / 3  # quotations, fences and formulas count once their foreign sentences are this share of the answer
 _PLAIN = 8  # words: a shorter text always gets the close look
-_DOUBTFUL = re.compile(f"[{ev.SIGN_ENGLISH}{ev.SIGN_FOREIGN}]|{ev.SIGN_UNKNOWN}{{3}}")
-_NO_CONVERSATION = Conversation()
+_DOUBTFUL = re.compile("[EF]|[efu].{0,2}[ef]|[ef].{0,2}u|uuu")  # signs that may add up to a foreign stretch
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")
 _CLOSING_PUNCTUATION = re.compile(r"[.!?…。！？।؟]+")
 
@@ -43,10 +42,10 @@ class Judgement:
     reasoning_language: str | None = None
 
 
-def judge(detector: Detector, answer: str, wanted: str, conversation: Conversation = _NO_CONVERSATION) -> Judgement:
-    """Judge an answer. `wanted` is a variety."""
+def judge(detector: Detector, answer: str, wanted: str, conversation: Conversation, is_whole: bool = True) -> Judgement:
+    """Judge an answer. `wanted` is a variety. One that is not whole may yet add words of its own to a long quotation."""
     reply, reasoning = split_reasoning(answer)
-    judgement = _judge_reply(detector, reply, wanted, conversation)
+    judgement = _judge_reply(detector, reply, wanted, conversation, is_whole)
     if isinstance(detector, LangDetect) and LETTERS.search(blank_non_prose(reply)):
         judgement = replace(judgement, detected=detector.raw_language(answer))
     if reasoning:
@@ -54,11 +53,11 @@ def judge(detector: Detector, answer: str, wanted: str, conversation: Conversati
     return judgement
 
 
-def _judge_reply(detector: Detector, reply: str, wanted: str, conversation: Conversation) -> Judgement:
+def _judge_reply(detector: Detector, reply: str, wanted: str, conversation: Conversation, is_whole: bool) -> Judgement:
     if not _VISIBLE.search(reply):
         return Judgement(verdict="empty")
     prose = blank_non_prose(reply)
-    judgement = _judge_prose(detector, reply, prose, wanted, conversation)
+    judgement = _judge_prose(detector, prose, wanted, conversation, reply if is_whole else None)
     if not conversation.is_translation:
         echoes = find_echo(reply, conversation.prompt, wanted.partition("-")[0])
     elif _needs_no_more_translation(detector, judgement, prose, wanted, conversation.prompt):
@@ -90,7 +89,7 @@ def _needs_no_more_translation(detector: Detector, judgement: Judgement, prose: 
         return False
     words = [word for word in words if not word.isupper()]
     is_english = not lexicon.vocabulary("headings").isdisjoint(lexicon.fold_all(words))
-    return not is_english and not _DOUBTFUL.search(ev.against(detector, wanted).signs(words))
+    return not is_english and {"e", "f"}.isdisjoint(ev.against(detector, wanted).signs(words).lower())
 
 
 def _with_repeats(judgement: Judgement, verdict: str, spans: list[Span]) -> Judgement:
@@ -106,10 +105,12 @@ def language_of(detector: Detector, text: str) -> str | None:
 
 def judge_language(detector: Detector, text: str, wanted: str) -> Judgement:
     """Judge the language of a text, without looking for echoes and loops."""
-    return _judge_prose(detector, text, blank_non_prose(text), wanted, _NO_CONVERSATION)
+    return _judge_prose(detector, blank_non_prose(text), wanted, Conversation())
 
 
-def _judge_prose(detector: Detector, reply: str, prose: str, wanted: str, conversation: Conversation) -> Judgement:
+def _judge_prose(
+    detector: Detector, prose: str, wanted: str, conversation: Conversation, reply: str | None = None
+) -> Judgement:
     """Judge the prose without its quotations, unless the answer itself stands in them or in what is no prose."""
     unquoted = blank_quotations(prose)
     if wanted == languages.UNKNOWN:
@@ -121,7 +122,7 @@ def _judge_prose(detector: Detector, reply: str, prose: str, wanted: str, conver
         is_mostly_wanted = with_quotations.foreign_share is not None and with_quotations.foreign_share < 0.5
         if is_mostly_wanted or judgement.verdict == "undetermined":
             judgement = with_quotations
-    if judgement.verdict not in ("ok", "undetermined") or hidden_share(reply, unquoted) < HIDDEN / 2:
+    if not reply or judgement.verdict not in ("ok", "undetermined") or hidden_share(reply, unquoted) < HIDDEN / 2:
         return judgement
 
     pieces = hidden_sentences(reply, unquoted)
@@ -145,15 +146,17 @@ def _at_a_glance(prose: str, signs: str, evidence: ev.Evidence) -> Judgement | N
     """Judge a text that is plainly in the wanted language or plainly in English, as most are. Else return None."""
     if len(signs) < _PLAIN:
         return None
-    wanted_words = signs.count(ev.SIGN_WANTED)
-    if signs.count(ev.SIGN_ENGLISH) > 0.4 * len(signs) and wanted_words <= 0.02 * len(signs):
+    english_share = signs.lower().count("e") / len(signs)
+    wanted_share = signs.count("w") / len(signs)
+    if english_share > 0.4 and wanted_share <= 0.02:
         return _whole_answer(prose, "en", "whole", 1.0)
-    known_words = wanted_words + signs.count(ev.SIGN_SHARED)
-    if known_words < 0.8 * len(signs) or _DOUBTFUL.search(signs) or _is_unreadable(prose, evidence, 1.0):
+    known_share = wanted_share + signs.count("s") / len(signs)
+    if known_share < 0.8 or _DOUBTFUL.search(signs) or _is_unreadable(prose, evidence, known_share):
         return None
-    if evidence.detector.identify(prose, evidence.language) != evidence.language:
-        return None
-    return _ok(evidence.language)
+    is_sure = evidence.detector.goes_by_lists and evidence.is_listed and known_share >= 0.9 and wanted_share >= 0.3
+    if is_sure or evidence.detector.identify(prose, evidence.language) == evidence.language:
+        return _ok(evidence.language)
+    return None
 
 
 def _by_stretches(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
@@ -182,7 +185,10 @@ def _is_excused(tagged: Tagged, stretch: Stretch, conversation: Conversation) ->
     phrase = tagged.words.between(stretch.first, stretch.end)
     if tagged.words.is_glossed(stretch.end) and not conversation.is_translation and may_be_term(phrase):
         return True
-    return conversation.gave(phrase) or conversation.allows(_language_of_stretch(tagged, stretch))
+    other_languages = conversation.other_languages()
+    if other_languages and _language_of_stretch(tagged, stretch) in other_languages:
+        return True
+    return conversation.gave(phrase)
 
 
 def _ok(language: str) -> Judgement:

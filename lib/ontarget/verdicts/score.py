@@ -20,6 +20,7 @@ from ontarget.verdicts.reliability import doubts
 from ontarget.verdicts.text import WORD
 
 _BATCH = 1000  # answers
+_USUAL_PROMPT = 200  # characters
 _STAMP = ("language_verdict", "detector", "rules_version")  # a frame with all three has been scored here
 
 
@@ -76,7 +77,7 @@ def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement
     answered.sort(key=lambda i: (wanted[i], conversations[i].prompt))
     for variety, rows in groupby(answered, wanted.__getitem__):
         while batch := list(islice(rows, _BATCH)):
-            _learn_words(detector, variety, [answers[i] for i in batch])
+            _learn_words(detector, variety, [answers[i] + " " + conversations[i].prompt[:_USUAL_PROMPT] for i in batch])
             for i in batch:
                 judgement = judge(answers[i], variety, conversations[i])
                 if reasonings[i]:
@@ -85,10 +86,10 @@ def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement
     return judgements
 
 
-def _learn_words(detector: Detector, variety: str, answers: list[str]) -> None:
-    """Weigh the words of many answers at once, which is several times faster than answer by answer."""
+def _learn_words(detector: Detector, variety: str, texts: list[str]) -> None:
+    """Weigh the words of many texts at once, which is several times faster than one by one."""
     if variety != languages.UNKNOWN:
-        distinct = " ".join(set(" ".join(answers).split()))
+        distinct = " ".join(set(" ".join(texts).split()))
         evidence.against(detector, variety).learn(WORD.findall(distinct))
 
 

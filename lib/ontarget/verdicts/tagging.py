@@ -7,6 +7,7 @@ exceeds what it costs to switch into the rival language and out again.
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ontarget.verdicts import lexicon
 from ontarget.verdicts.detectors import is_kin
 from ontarget.verdicts.evidence import DECISIVE, Evidence
 from ontarget.verdicts.prose import blank_non_prose
-from ontarget.verdicts.text import CJK, GLUED, JOINED, SENTENCE, SPACE, UNSPACED, WORD, Words, runs_of
+from ontarget.verdicts.text import ACRONYM, CJK, GLUED, JOINED, SENTENCE, SPACE, UNSPACED, WORD, Words, runs_of
 
 # What a switch costs, as log10 odds, inside a sentence and at its edge.
 _USUAL_COSTS = (2.0, 1.0)  # to another script, to English, or to Russian
@@ -26,7 +27,6 @@ _LONGEST_TITLE = 9  # words: a longer sentence with a capital on every word is n
 _PARTICLES = frozenset(
     "of the and in on for to at a an as by from with de la le du des van von der den del da di el al bin".split()
 )
-_ACRONYM = re.compile("[A-Z]{2,4}")
 _BRAND = re.compile("[a-z]+[A-Z][a-z]")  # iPhone
 _TAKES_AFFIXES = runs_of(UNSPACED + r"\p{Hangul}")  # in these scripts, words touch whatever stands beside them
 
@@ -144,9 +144,7 @@ class Tagged:
             return False
         if words.is_item(first):
             return True
-        english_words = sum(
-            self._traits[i, ev.ENGLISH] and not _ACRONYM.fullmatch(words.tokens[i]) for i in capitalised
-        )
+        english_words = sum(self._traits[i, ev.ENGLISH] and not ACRONYM.fullmatch(words.tokens[i]) for i in capitalised)
         return not heading_words and 3 * english_words < 2 * len(capitalised)
 
     def _find_names(self, is_english_heading: np.ndarray) -> np.ndarray:
@@ -349,10 +347,9 @@ def _prompt_words(prompt: str, sought: list[str], evidence: Evidence) -> tuple[s
         is_foreign = words.sum_by_sentence(rows[:, ev.TRAITS :].clip(max=ev.MOST)).max(axis=1) > 0
         folded = lexicon.fold_all(words.tokens)
         for n, (first, end) in enumerate(words.sentences):
-            for i in range(first, end):
-                is_name = rows[i, ev.CAPITAL] and i > first
-                is_foreign_word = is_foreign[n] and not is_name
-                (foreign_words if is_foreign_word else terms).add(folded[i])
+            (foreign_words if is_foreign[n] else terms).update(folded[first:end])
+        is_name = (rows[:, ev.CAPITAL] > 0) & (words.edges[:-1] != SENTENCE)
+        terms.update(compress(folded, is_name.tolist()))
     return terms, foreign_words
 
 

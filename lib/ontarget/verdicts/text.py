@@ -40,6 +40,7 @@ NOT_LATIN = runs_of(r"\p{L}--[\p{Latin}\p{Common}]")
 HAN = runs_of(_HAN)
 KANA = runs_of(_KANA)
 HANGUL = runs_of(r"\p{Hangul}")
+ACRONYM = re.compile("[A-Z]{2,4}")
 CJK = runs_of(rf"{_HAN}{_KANA}\p{{Hangul}}")
 
 
