@@ -263,8 +263,9 @@ class Auto(BuiltIn):
 
     def __init__(self) -> None:
         self.fasttext = BUILT_IN["fasttext"]()
-        self.py3langid = BUILT_IN["py3langid"]()  # many times slower, but right in more languages
-        self.labels = [*self.fasttext.labels, *self.py3langid.labels]
+
+    def knows(self, variety: str) -> bool:
+        return self.fasttext.knows(variety) or BUILT_IN["py3langid"]().knows(variety)
 
     def predict(self, text: str) -> Predictions:
         predictions = list(self.fasttext.predict(_sample_words(text, self._SAMPLE)))
@@ -273,7 +274,8 @@ class Auto(BuiltIn):
         if len(text) > self._SAMPLE:
             text = _sample_words(text, 3 * self._SAMPLE)
             predictions = list(self.fasttext.predict(text))
-        guesses = self._sum_by_language([*predictions, *self.py3langid.predict(text)])
+        predictions += BUILT_IN["py3langid"]().predict(text)  # many times slower, but right in more languages
+        guesses = self._sum_by_language(predictions)
         return _weigh_by_lists(guesses, text).items()
 
     def _is_sure(self, predictions: list[tuple[str, float]]) -> bool:

@@ -66,20 +66,20 @@ def listed_in(script: str) -> list[str]:
     return [language for language in _LISTED if script in languages.scripts(language)]
 
 
-def _bands(language: str, size: str = "small") -> list[list[str]]:
+def _bands(language: str, size: str = "small", least: float = UNLISTED) -> list[list[str]]:
     """Return the words of each hundredth of a Zipf, from 9 down. A small list goes down to 3."""
     with gzip.open(wordfreq.available_languages(size)[list_name(language)]) as file:
         stream = msgpack.Unpacker(file)  # wordfreq's own reader would go on through the rarest words, which are most
         stream.read_array_header()
-        _header, *bands = islice(stream, 1 + round(100 * (9 - UNLISTED)))
+        _header, *bands = islice(stream, 1 + round(100 * (9 - least)))
     if language == "tr":
         return [" ".join(band).replace("ş", "ș").split() for band in bands]
     return bands
 
 
-def _words(language: str, size: str = "small") -> list[str]:
+def _words(language: str, size: str = "small", least: float = UNLISTED) -> list[str]:
     """Return the listed words, the commonest first."""
-    return list(chain.from_iterable(_bands(language, size)))
+    return list(chain.from_iterable(_bands(language, size, least)))
 
 
 def _keys(words: Iterable[str]) -> np.ndarray:
@@ -156,7 +156,7 @@ def _leak(language: str, rival: str) -> float:
 
 @cache
 def _commonest_words(language: str) -> list[str]:
-    return _words(language)[:100]
+    return _words(language, least=5)[:100]
 
 
 def total_zipfs(words: list[str], names: list[str]) -> dict[str, float]:

@@ -38,7 +38,8 @@ def find_echo(answer: str, prompt: str, language: str) -> list[Span]:
 
     Quoting or editing a passage is no echo, and neither is a reply that takes up the question's words on its way.
     """
-    if not _may_copy(answer, prompt):
+    reach = 2 * len(answer)  # a request stands at one end of a long prompt
+    if not _may_copy(answer, prompt if len(prompt) < 2 * reach else prompt[:reach] + prompt[-reach:]):
         return []
     stems = _stems(answer)
     prompt_stems = _prompt_stems(prompt) + _language_prompt_stems(language)
@@ -102,6 +103,8 @@ def request_in(prompt: str) -> str:
 def _is_material(answer: str, prompt: str) -> bool:
     """Return whether the answer is the whole prompt, or all the text under an instruction, unchanged."""
     words = units(answer)
+    if list(map(_stem, words)) != _prompt_stems(prompt)[-len(words) :]:
+        return False
     if words == units(prompt):
         return True
     instruction, *material = _BREAK.split(prompt.strip(), maxsplit=1)

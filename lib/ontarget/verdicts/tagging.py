@@ -340,17 +340,22 @@ def _prompt_words(prompt: str, sought: list[str], evidence: Evidence) -> tuple[s
     terms: set[str] = set()
     foreign_words: set[str] = set()
     for line, folded_words in _prompt_lines(prompt):
-        if folded_words.isdisjoint(sought):
-            continue
-        words = Words(line)
-        rows = evidence.rows(words.tokens)
-        is_foreign = words.sum_by_sentence(rows[:, ev.TRAITS :].clip(max=ev.MOST)).max(axis=1) > 0
-        folded = lexicon.fold_all(words.tokens)
-        for n, (first, end) in enumerate(words.sentences):
-            (foreign_words if is_foreign[n] else terms).update(folded[first:end])
-        is_name = (rows[:, ev.CAPITAL] > 0) & (words.edges[:-1] != SENTENCE)
-        terms.update(compress(folded, is_name.tolist()))
+        if not folded_words.isdisjoint(sought):
+            line_terms, line_foreign_words = _line_words(line, evidence)
+            terms |= line_terms
+            foreign_words |= line_foreign_words
     return terms, foreign_words
+
+
+@lru_cache(256)
+def _line_words(line: str, evidence: Evidence) -> tuple[set[str], set[str]]:
+    words = Words(line)
+    folded = lexicon.fold_all(words.tokens)
+    rows = evidence.rows(words.tokens)
+    is_foreign_sentence = words.sum_by_sentence(rows[:, ev.TRAITS :].clip(max=ev.MOST)).max(axis=1) > 0
+    is_foreign = is_foreign_sentence.repeat(np.diff(words.sentence_starts))
+    is_foreign &= (rows[:, ev.CAPITAL] == 0) | (words.edges[:-1] == SENTENCE)
+    return set(compress(folded, (~is_foreign).tolist())), set(compress(folded, is_foreign.tolist()))
 
 
 @lru_cache(256)
