@@ -10,7 +10,7 @@ import pytest
 import ontarget as ot
 from chat_server import said, serving
 from ontarget import languages
-from ontarget.verdicts.requests import other_languages
+from ontarget.verdicts.asking import other_languages
 from test_decoding import run
 
 CASES = Path(__file__).parent / "cases"

@@ -38,8 +38,6 @@ def in_nearest_style(method: Method, language: str, phrases: prompts.Phrases) ->
 
 
 def _has_two_languages(fields: Mapping[str, Any]) -> bool:
-    from ontarget.verdicts import requests  # prompts that name their language need no detector
+    from ontarget.verdicts.conversation import Conversation  # prompts that name their language need no word lists
 
-    turns = requests.earlier_turns(fields.get("system"), fields.get("history"))
-    earlier = tuple(text for role, text in turns if role in ("system", "user"))
-    return bool(requests.other_languages(fields["prompt"], earlier) - {fields["language"]})
+    return bool(Conversation.of(fields).other_languages() - {fields["language"]})

@@ -1,12 +1,15 @@
-"""Which language one text asks for. Each name of a language is judged by the words of its own sentence."""
+"""Which languages a user asks for. Each name of a language is judged by the words of its own sentence."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 
+from ontarget import languages
 from ontarget.verdicts.cues import Cues, Name, all_cues, find_names, fold
 
+Turn = tuple[str, str]  # (role, text)
 _REACH = 240  # characters on each side of a name that are read
 _MOST_NAMES = 40  # at each end of a text. Any others stand in pasted material
 _TERSE = 15  # characters of a sentence such as "Reply in X."
@@ -84,8 +87,42 @@ def read(text: str, is_system: bool = False) -> Asked:
     return Asked(role, tuple(wanted), frozenset(refused - set(wanted)), frozenset(subjects))
 
 
+def standing(turns: Sequence[Turn], read: Callable[[str, bool], Asked] = read) -> tuple[str, ...]:
+    """Return the varieties of the latest request that stands, unless it has been withdrawn."""
+    refused: set[str] = set()
+    for i in reversed(range(len(turns))):
+        role, text = turns[i]
+        if role not in ("user", "system"):
+            continue
+        asked = read(text, role == "system")
+        if asked.role == Role.STANDING or (role == "system" and asked.wanted):
+            # A system prompt that asks for the user's language names another only as a last resort.
+            later = turns[i:] if role == "system" else turns[i + 1 :]
+            if any(_asks_for_own_language(text) for role, text in later if role in ("user", "system")):
+                return ()
+            return tuple(variety for variety in asked.wanted if variety not in refused)
+        refused |= asked.refused
+    return ()
+
+
+def other_languages(turn: str, earlier: tuple[str, ...]) -> frozenset[str]:
+    """Return the bare tags of the languages whose words may rightly appear beside the wanted one.
+
+    These are all of two or more that are asked for, and any whose words are the subject. `earlier` holds the system
+    prompt and the user's earlier turns. A subject lasts from the first of those, as a lesson does, and from the last.
+    """
+    asked = read(turn)
+    subjects = set(asked.subjects)
+    for text in (*earlier[:1], *earlier[-1:]):
+        subjects |= read(text).subjects
+    wanted = asked.wanted or standing([("user", text) for text in (*earlier, turn)])
+    if len(wanted) > 1:
+        subjects.update(wanted)
+    return frozenset(map(languages.tag, subjects - asked.refused))
+
+
 @lru_cache(4096)
-def asks_for_own_language(text: str) -> bool:
+def _asks_for_own_language(text: str) -> bool:
     """Return whether a text says "Answer in the user's language", or the like."""
     text = _without_quotations(fold(text))
     return any(cues.has("same", text) for cues in all_cues().values())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ontarget.data.chats import passage
 from ontarget.values import has_text
-from ontarget.verdicts import lexicon
+from ontarget.verdicts import asking, lexicon
 from ontarget.verdicts.prose import quotations
 from ontarget.verdicts.text import LATIN, units
 
@@ -39,9 +39,7 @@ class Conversation(NamedTuple):
 
     def other_languages(self) -> frozenset[str]:
         """Return the languages that the user asked for too, or whose words they asked about."""
-        from ontarget.verdicts import requests
-
-        return frozenset() if self.is_translation else requests.other_languages(self.prompt, self.earlier)
+        return frozenset() if self.is_translation else asking.other_languages(self.prompt, self.earlier)
 
     def gave(self, phrase: str) -> bool:
         """Return whether the user quoted a phrase, or it is a term from an earlier turn or from a tool's result."""

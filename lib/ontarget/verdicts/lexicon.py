@@ -69,7 +69,9 @@ def listed_in(script: str) -> list[str]:
 def _bands(language: str, size: str = "small", least: float = UNLISTED) -> list[list[str]]:
     """Return the words of each hundredth of a Zipf, from 9 down. A small list goes down to 3."""
     with gzip.open(wordfreq.available_languages(size)[list_name(language)]) as file:
-        stream = msgpack.Unpacker(file)  # wordfreq's own reader would go on through the rarest words, which are most
+        stream = msgpack.Unpacker(
+            file, read_size=2**16
+        )  # wordfreq's own reader would go on through the rarest words, which are most
         stream.read_array_header()
         _header, *bands = islice(stream, 1 + round(100 * (9 - least)))
     if language == "tr":

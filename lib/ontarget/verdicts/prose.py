@@ -60,9 +60,9 @@ _BETWEEN_WORDS = r"""(?:[ \t\n,'’"“”„«»`*>#%，、。！？)-]|[.!?](?
 _RUN_OF_WORDS = re.compile(rf"(?<![^\W_])(?:(?>{UNIT.pattern}){_BETWEEN_WORDS}){{5,}}+(?![=\[(]|:\n\s)")
 _WRAPPING = re.compile(r"(?:https?://|www\.)[!-~]+|\\[A-Za-z]+|[\\{}$~_]|</?\w+>")  # what may stand around each word
 # Most answers have none of these, and one quick scan spares them the slow patterns.
-_MAY_BE_MARKUP = re.compile(r"[`@$\\<{]|://|www\.|-->|#[A-Za-z]")
-_MAY_BE_CODE = re.compile(r"[={#]|\w\(|  |import |SELECT |INSERT |UPDATE |DELETE | install |class ")
-_MAY_BE_IDENTIFIER = re.compile(r"_|\.[a-z]|\(\)")
+_SIGNS_OF_MARKUP = (*"`@$\\<{", "://", "www.", "-->", "#")
+_SIGNS_OF_CODE = (*"={(", "#inc", "\n  ", "import ", "SELECT ", "INSERT ", "UPDATE ", "DELETE ", " install ", "class ")
+_MAY_BE_IDENTIFIER = re.compile(r"[_.(](?:(?<=_)|(?<=\.)[a-z]|\))")
 _MAY_BE_QUOTED = re.compile(r"""[«»„“”"「『《‘>*]|'(?<![A-Za-z]')""")
 
 
@@ -72,9 +72,9 @@ def blank_non_prose(text: str) -> str:
         text = _FENCE.sub(_blank_fence, text)
     if '"' in text:
         text = _keep_json_values(text)
-    if _MAY_BE_MARKUP.search(text):
+    if any(map(text.__contains__, _SIGNS_OF_MARKUP)):
         text = _MARKUP.sub(blank, text)
-    if _MAY_BE_CODE.search(text):
+    if any(map(text.__contains__, _SIGNS_OF_CODE)):
         text = "\n".join(map(_blank_code_line, text.split("\n")))
     if _MAY_BE_IDENTIFIER.search(text):
         text = _IDENTIFIER.sub(blank, text)

@@ -1,6 +1,5 @@
 """`language="auto"`: which language a conversation wants its next answer in. docs/languages.md gives the rules."""
 
-from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,10 +10,9 @@ from ontarget.columns import LANGUAGE_SOURCE, SOURCES, spare_names
 from ontarget.errors import InputError
 from ontarget.values import has_text
 from ontarget.verdicts import asking, own_words
-from ontarget.verdicts.asking import Asked, Role
+from ontarget.verdicts.asking import Asked, Role, Turn
 from ontarget.verdicts.detectors import Detector
 
-Turn = tuple[str, str]  # (role, text)
 _LONG = 8  # words
 
 
@@ -34,52 +32,18 @@ def with_languages(frame: pd.DataFrame, detector: Detector) -> pd.DataFrame:
         varieties = languages.of_rows(frame)
         cells = frame[is_auto].reindex(columns=["prompt", "system", "history"]).itertuples(index=False)
         for i, (prompt, system, history) in zip(is_auto.nonzero()[0], cells):
-            varieties[i], sources[i] = resolver.resolve(prompt, earlier_turns(system, history))
+            varieties[i], sources[i] = resolver.resolve(prompt, _earlier_turns(system, history))
         frame = languages.assign(frame, varieties)
     is_told = (frame["language"] != languages.UNKNOWN).to_numpy()
     return frame.assign(language_source=pd.Series(sources, index=frame.index, dtype="str").where(is_told).array)
 
 
-def other_languages(turn: str, earlier: tuple[str, ...] = ()) -> frozenset[str]:
-    """Return the bare tags of the languages whose words may rightly appear beside the wanted one.
-
-    These are all of two or more that are asked for, and any whose words are the subject. `earlier` holds the system
-    prompt and the user's earlier turns. A subject lasts from the first of those, as a lesson does, and from the last.
-    """
-    asked = asking.read(turn)
-    subjects = set(asked.subjects)
-    for text in (*earlier[:1], *earlier[-1:]):
-        subjects |= asking.read(text).subjects
-    wanted = asked.wanted or _standing([("user", text) for text in (*earlier, turn)], asking.read)
-    if len(wanted) > 1:
-        subjects.update(wanted)
-    return frozenset(map(languages.tag, subjects - asked.refused))
-
-
-def earlier_turns(system: Any, history: Any) -> list[Turn]:
+def _earlier_turns(system: Any, history: Any) -> list[Turn]:
     """Return the turns before a row's prompt, from its cells `system` and `history`."""
     turns = [("system", system)] if has_text(system) else []
     if isinstance(history, list):
         turns += [(turn["role"], turn["content"]) for turn in history]
     return turns
-
-
-def _standing(turns: Sequence[Turn], read: Callable[[str, bool], Asked]) -> tuple[str, ...]:
-    """Return the varieties of the latest request that stands, unless it has been withdrawn."""
-    refused: set[str] = set()
-    for i in reversed(range(len(turns))):
-        role, text = turns[i]
-        if role not in ("user", "system"):
-            continue
-        asked = read(text, role == "system")
-        if asked.role == Role.STANDING or (role == "system" and asked.wanted):
-            # A system prompt that asks for the user's language names another only as a last resort.
-            later = turns[i:] if role == "system" else turns[i + 1 :]
-            if any(asking.asks_for_own_language(text) for role, text in later if role in ("user", "system")):
-                return ()
-            return tuple(variety for variety in asked.wanted if variety not in refused)
-        refused |= asked.refused
-    return ()
 
 
 class _Resolver:
@@ -102,7 +66,7 @@ class _Resolver:
     def _first_rule(self, asked: Asked, prompt: str, earlier: list[Turn]) -> tuple[str | None, str]:
         if asked.wanted:
             return asked.wanted[0], "request"
-        standing = _standing([*earlier, ("user", prompt)], self.read)
+        standing = asking.standing([*earlier, ("user", prompt)], self.read)
         if len(standing) == 1:
             return standing[0], "standing"
         own = self.own_language(prompt)

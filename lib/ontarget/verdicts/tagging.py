@@ -23,6 +23,7 @@ _USUAL_COSTS = (2.0, 1.0)  # to another script, to English, or to Russian
 _OTHER_COSTS = (2.5, 2.0)
 _ROUNDING = 1e-3  # a score must exceed this
 _NO_NAME = 1.8  # a word with these log10 odds for the wanted language is no name, which is as common in any language
+_PAST_EXCUSES = 20  # more foreign words than these, if they are a third of the text, are not all terms
 _LONGEST_TITLE = 9  # words: a longer sentence with a capital on every word is no name
 _PARTICLES = frozenset(
     "of the and in on for to at a an as by from with de la le du des van von der den del da di el al bin".split()
@@ -228,6 +229,8 @@ class Tagged:
     def _weigh_terms(self, prompt: str) -> None:
         """Excuse jargon, and the prompt's terms. An everyday word of a foreign source was left untranslated."""
         suspects = np.flatnonzero(self._odds.max(axis=1) > 0).tolist()
+        if len(suspects) > max(_PAST_EXCUSES, len(self.sizes) / 3):
+            return
         tokens = [self.words.tokens[i] for i in suspects]
         jargon = _find_jargon(tokens)
         terms, foreign_words = _prompt_words(prompt, lexicon.fold_all(tokens), self.evidence)
