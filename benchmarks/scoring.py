@@ -69,10 +69,12 @@ def main() -> None:
         seconds = statistics.median(times[name])
         print(f"{len(answers)} answers, {name}: {seconds:.1f} s, {baseline / seconds:.1f}x")
 
-    # Each copy differs, so that no verdict comes from a cache.
-    tenfold = pd.concat(answers.assign(answer=answers["answer"] + " " * n) for n in range(1, 11))
-    seconds, peak = timed_from_cold(ot.score, tenfold)
-    print(f"ten times the rows: {seconds:.1f} s, peak {peak:.2f} GB")
+    # Each copy differs, so that no verdict comes from a cache. The loop's time is taken to grow with the rows.
+    for copies in (4, 16):
+        many = pd.concat(with_prompts.assign(answer=answers["answer"] + " " * n) for n in range(copies))
+        seconds, peak = timed_from_cold(ot.score, many)
+        speed_up = baseline * copies / seconds
+        print(f"{len(many)} answers, with prompts: {seconds:.1f} s, {speed_up:.1f}x, peak {peak:.2f} GB")
 
     ot.score(long_answer(5_000))  # loads the lists
     for size in (10_000, 100_000):

@@ -16,7 +16,7 @@ from ontarget.data.cells import as_text, is_prose, typed
 from ontarget.data.names import Columns, Origins
 from ontarget.data.text import read_lines, read_text, split_lines, suffix_of
 from ontarget.errors import InputError, check_choice
-from ontarget.values import has_text, is_missing, several
+from ontarget.values import has_text, is_missing, without_surrogates, several
 
 File = str | Path
 Turns = Literal["all", "last"] | None
@@ -292,9 +292,11 @@ def _filled_in(path: Path, frame: pd.DataFrame, column: str, variety: str) -> li
 
 def _with_unanswered(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
     """Mark the rows without an answer, such as failed requests, so that no metric takes them for empty answers."""
-    errors = frame.get("error", pd.Series("", index=frame.index)).map(as_text)
+    errors = frame.get("error", pd.Series("", index=frame.index))
+    errors = errors.map(lambda error: without_surrogates(as_text(error)))
     has_failed = ~errors.str.lower().isin(["", "false", "0", "none"])
-    is_unanswered = frame["answer"].map(is_missing) | (has_failed & (frame["answer"].map(as_text) == ""))
+    is_empty = frame["answer"].map(lambda answer: not as_text(answer))
+    is_unanswered = frame["answer"].map(is_missing) | (has_failed & is_empty)
     if not is_unanswered.any():
         return frame
     reasons = errors.str[:200].where(has_failed, "the file has no answer in this row")

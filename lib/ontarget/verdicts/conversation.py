@@ -1,5 +1,6 @@
 """What an answer replies to, and which foreign phrases that excuses."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from ontarget.verdicts.text import LATIN, units
 
 COLUMNS = ["prompt", "source_text", "system", "history", "context"]
 LONGEST_TERM = 4  # words
+_LIST_MARK = re.compile(r"[,;/،、；，]| \w{1,3} ")  # or a word such as "y" or "und"
+_TERM_WORD = re.compile(r"[\w'‑-]+")  # `all-hands` is one
 _COMMON = 5.2  # the Zipf of a word that any long conversation holds by chance
 
 
@@ -58,9 +61,10 @@ class Conversation(NamedTuple):
 
 
 def may_be_term(phrase: str) -> bool:
-    """Return whether a phrase is a few words in the Latin script, with no grammar between them."""
-    words = lexicon.fold(phrase).split()
-    return len(words) <= LONGEST_TERM and bool(LATIN.match(phrase)) and not lexicon.find_grammar(words).any()
+    """Return whether a phrase is a few words in the Latin script, or a list of such, with no English grammar."""
+    if not LATIN.match(phrase) or any(len(part.split()) > LONGEST_TERM for part in _LIST_MARK.split(phrase)):
+        return False
+    return not lexicon.find_grammar(_TERM_WORD.findall(lexicon.fold(phrase))).any()
 
 
 def _is_in(phrase: str, texts: Iterable[str]) -> bool:

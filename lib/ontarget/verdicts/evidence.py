@@ -149,9 +149,10 @@ class Evidence:
         is_shared = rows[:, TRAITS + LISTS :].max(axis=1, initial=-MOST) > -1
         is_acronym = _mark(ACRONYM.fullmatch, tokens)
         may_be_heading = is_english & is_capital & ~is_acronym
-        is_slip = is_word & ~is_capital & (~is_home | (is_everyday & ~is_known) | (highest_odds >= DECISIVE))
+        is_slip = is_word & ~is_capital & ((is_everyday & ~is_known) | (highest_odds >= DECISIVE))
+        is_slip |= is_word & ~is_home & np.array([not token[0].isupper() for token in tokens])
         signs = {  # the first that applies
-            "E": is_slip & is_english,
+            "E": is_slip & is_english & ~is_capital,
             "F": is_slip | may_be_heading | ((highest_odds >= DECISIVE) & ~is_acronym),
             "e": is_english & ~is_capital,
             "f": is_everyday & (highest_odds > 1),

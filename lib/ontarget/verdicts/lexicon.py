@@ -24,7 +24,7 @@ from ontarget.verdicts.text import CJK, HAN, WORD, runs_of
 UNLISTED = 2.0  # the Zipf of a word that a list lacks
 EVERYDAY = 4.5  # the least Zipf of an everyday word
 _EVERYDAY_ENGLISH = 3.3
-_GRAMMAR = 5.8
+GRAMMAR = 5.8  # and of the small words that hold a sentence together
 _LOANWORD = 1.4  # in most languages, a loanword or name is within this of its highest Zipf
 USUAL_RIVAL = {"Latn": "en", "Cyrl": "ru"}  # in each script, the language that the others drift into
 
@@ -69,9 +69,7 @@ def listed_in(script: str) -> list[str]:
 def _bands(language: str, size: str = "small", least: float = UNLISTED) -> list[list[str]]:
     """Return the words of each hundredth of a Zipf, from 9 down. A small list goes down to 3."""
     with gzip.open(wordfreq.available_languages(size)[list_name(language)]) as file:
-        stream = msgpack.Unpacker(
-            file, read_size=2**16
-        )  # wordfreq's own reader would go on through the rarest words, which are most
+        stream = msgpack.Unpacker(file, read_size=2**16)  # wordfreq's reader would go on through the rarest words
         stream.read_array_header()
         _header, *bands = islice(stream, 1 + round(100 * (9 - least)))
     if language == "tr":
@@ -179,10 +177,10 @@ def find_everyday(zipfs: np.ndarray, script: str) -> tuple[np.ndarray, np.ndarra
     return is_english | (zipfs.max(axis=1) >= above_loanwords.clip(min=EVERYDAY)), is_english
 
 
-def find_grammar(words: list[str], zipf: float = _GRAMMAR) -> np.ndarray:
-    """Mark the folded words that a sentence needs and a term does not: `the`, `have`, `quickly`."""
+def find_grammar(words: list[str], zipf: float = GRAMMAR) -> np.ndarray:
+    """Mark the folded words that an English sentence needs and a term does not: `the`, `have`, `quickly`."""
     is_adverb = np.array([word.endswith("ly") for word in words], bool)
-    return is_adverb | (script_zipfs(words, "Latn").max(axis=1) >= zipf)
+    return is_adverb | (_longest_list("en").zipfs(words)[:, 0] >= zipf)
 
 
 @cache

@@ -130,7 +130,7 @@ def restore(prose: str, pieces: list[Piece]) -> str:
 
 def _is_sentence(run: re.Match[str]) -> bool:
     """Return False for a command such as `sudo apt install git curl`, which has no grammar."""
-    return bool(NOT_LATIN.search(run[0]) or lexicon.find_grammar(units(run[0])).any())
+    return bool(NOT_LATIN.search(run[0]) or lexicon.script_zipfs(units(run[0]), "Latn").max() >= lexicon.GRAMMAR)
 
 
 def _blank_real_code(fence: re.Match[str]) -> str:

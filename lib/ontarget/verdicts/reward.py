@@ -13,6 +13,7 @@ from ontarget.values import has_text
 from ontarget.verdicts import evidence, rules
 from ontarget.verdicts.conversation import Conversation
 from ontarget.verdicts.detectors import Choice, Detector, get_detector
+from ontarget.verdicts.language_verdict import judge_words
 from ontarget.verdicts.prose import blank_non_prose, blank_quotations, hidden_sentences, restore
 from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
@@ -84,7 +85,7 @@ def _hides_foreign_sentences(row: dict, detector: Detector) -> bool:
     prose = blank_quotations(blank_non_prose(reply))
     restored = restore(prose, hidden_sentences(reply, prose))
     weigher = evidence.against(detector, languages.wanted(row))
-    judgement = rules.judge_words(restored, weigher, Conversation.of(row))
+    judgement = judge_words(restored, weigher, Conversation.of(row))
     foreign_words = sum(len(units(restored[start:end])) for start, end in judgement.spans)
     share = judgement.foreign_share or 0.0
     return share >= rules.HIDDEN or (share > 1 / 4 and foreign_words > _CITATION)

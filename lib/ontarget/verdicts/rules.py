@@ -1,49 +1,26 @@
 """From one answer to its verdict."""
 
 import re
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from ontarget import languages
 from ontarget.reasoning import split_reasoning
 from ontarget.verdicts import evidence as ev
 from ontarget.verdicts import lexicon
-from ontarget.verdicts.conversation import LONGEST_TERM, Conversation, may_be_term
-from ontarget.verdicts.detectors import Detector, LangDetect, is_kin
+from ontarget.verdicts.conversation import LONGEST_TERM, Conversation
+from ontarget.verdicts.detectors import Detector, LangDetect
+from ontarget.verdicts.language_verdict import Judgement, judge_words, on_target
 from ontarget.verdicts.prose import blank_non_prose, blank_quotations, hidden_sentences, hidden_share, restore
 from ontarget.verdicts.repeats import find_copy, find_echo, find_loop
-from ontarget.verdicts.tagging import Stretch, Tagged
-from ontarget.verdicts.text import LATIN, LETTERS, SENTENCE, WORD, Span, Words
+from ontarget.verdicts.text import LETTERS, WORD, Span
 
 RULES = 4  # raise it whenever a verdict may change
-_WHOLE = 0.8  # an answer with this share of foreign words is in another language
-_FEW = 2  # so few words are foreign only if the words themselves say so
-_NOTE = 0.5  # a closing remark is less than this share of the answer
 HIDDEN = 2 / 3  # quotations, fences and formulas count once their foreign sentences are this share of the answer
-_PLAIN = 8  # words: a shorter text always gets the close look
-_DOUBTFUL = re.compile("[EF]|[efu].{0,2}[ef]|[ef].{0,2}u|uuu")  # signs that may add up to a foreign stretch
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff\x00]")
-_CLOSING_PUNCTUATION = re.compile(r"[.!?…。！？।؟]+")
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """One answer's cells in a scored frame."""
-
-    detected: str | None = None
-    verdict: str = "undetermined"
-    language_verdict: str = "undetermined"
-    kind: str | None = None
-    spans: tuple[Span, ...] = ()
-    span_languages: tuple[str | None, ...] = ()
-    first_offence: int | None = None
-    foreign_share: float | None = None
-    reasoning_language: str | None = None
 
 
 def judge(detector: Detector, answer: str, wanted: str, conversation: Conversation, is_whole: bool = True) -> Judgement:
-    """Judge an answer. `wanted` is a variety. One that is not whole may yet add words of its own to a long quotation."""
+    """Judge an answer. `wanted` is a variety. One that is not whole may yet add its own words to a quotation."""
     reply, reasoning = split_reasoning(answer)
     judgement = _judge_reply(detector, reply, wanted, conversation, is_whole)
     if isinstance(detector, LangDetect) and LETTERS.search(blank_non_prose(reply)):
@@ -58,10 +35,12 @@ def _judge_reply(detector: Detector, reply: str, wanted: str, conversation: Conv
         return Judgement(verdict="empty")
     prose = blank_non_prose(reply)
     judgement = _judge_prose(detector, prose, wanted, conversation, reply if is_whole else None)
+    language = wanted.partition("-")[0]
     if not conversation.is_translation:
-        echoes = find_echo(reply, conversation.prompt, wanted.partition("-")[0])
+        echoes = find_echo(reply, conversation.prompt, language)
     elif _needs_no_more_translation(detector, judgement, prose, wanted, conversation.prompt):
-        return _ok(wanted.partition("-")[0])
+        judgement = on_target(language)
+        echoes = []
     else:
         echoes = find_copy(reply, conversation.prompt)
     if echoes:
@@ -85,7 +64,8 @@ def _needs_no_more_translation(detector: Detector, judgement: Judgement, prose: 
     if judgement.verdict == "ok":
         return True
     words = WORD.findall(prose)
-    if source_words and not words:
+    is_unreadable = judgement.detected is not None
+    if is_unreadable or (source_words and not words):
         return False
     words = [word for word in words if not word.isupper()]
     is_english = not lexicon.vocabulary("headings").isdisjoint(lexicon.fold_all(words))
@@ -132,204 +112,3 @@ def _judge_prose(
     if judgement.verdict == "undetermined" or (with_sentences.foreign_share or 0) >= HIDDEN:
         return with_sentences
     return judgement
-
-
-def judge_words(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
-    """Judge every word of a text, from which nothing more is set aside."""
-    tokens = WORD.findall(prose)
-    if not tokens:
-        return Judgement()
-    return _at_a_glance(prose, evidence.signs(tokens), evidence) or _by_stretches(prose, evidence, conversation)
-
-
-def _at_a_glance(prose: str, signs: str, evidence: ev.Evidence) -> Judgement | None:
-    """Judge a text that is plainly in the wanted language or plainly in English, as most are. Else return None."""
-    if len(signs) < _PLAIN:
-        return None
-    english_share = signs.lower().count("e") / len(signs)
-    wanted_share = signs.count("w") / len(signs)
-    if english_share > 0.4 and wanted_share <= 0.02:
-        return _whole_answer(prose, "en", "whole", 1.0)
-    known_share = wanted_share + signs.count("s") / len(signs)
-    if known_share < 0.8 or _DOUBTFUL.search(signs) or _is_unreadable(prose, evidence, known_share):
-        return None
-    is_sure = evidence.detector.goes_by_lists and evidence.is_listed and known_share >= 0.9 and wanted_share >= 0.3
-    if is_sure or evidence.detector.identify(prose, evidence.language) == evidence.language:
-        return _ok(evidence.language)
-    return None
-
-
-def _by_stretches(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
-    tagged = Tagged(Words(prose), evidence, conversation.prompt)
-    foreign_share = tagged.foreign_share()
-    if foreign_share < _WHOLE or len(tagged.sizes) <= LONGEST_TERM:
-        tagged.excuse([stretch for stretch in tagged.stretches if _is_excused(tagged, stretch, conversation)])
-        foreign_share = tagged.foreign_share()
-    if foreign_share >= _WHOLE:
-        return _wrong_language(tagged, None, foreign_share)
-
-    rest_language = _language_of_rest(tagged, ~tagged.is_foreign())
-    if rest_language not in (evidence.language, None):
-        return _wrong_language(tagged, rest_language, 1.0)
-    if tagged.stretches:
-        if rest_language is None and foreign_share >= 0.5:
-            return _wrong_language(tagged, None, foreign_share)
-        return _mixed(tagged, foreign_share)
-    if rest_language is None or _is_unreadable(prose, evidence, tagged.share(ev.KNOWN)):
-        return Judgement(detected=rest_language)
-    return _ok(rest_language)
-
-
-def _is_excused(tagged: Tagged, stretch: Stretch, conversation: Conversation) -> bool:
-    """Return whether a foreign stretch is a term that the answer explains, or was given or asked for by the user."""
-    phrase = tagged.words.between(stretch.first, stretch.end)
-    if tagged.words.is_glossed(stretch.end) and not conversation.is_translation and may_be_term(phrase):
-        return True
-    other_languages = conversation.other_languages()
-    if other_languages and _language_of_stretch(tagged, stretch) in other_languages:
-        return True
-    return conversation.gave(phrase)
-
-
-def _ok(language: str) -> Judgement:
-    return Judgement(language, "ok", "ok", foreign_share=0.0)
-
-
-def _language_of_rest(tagged: Tagged, is_rest: np.ndarray) -> str | None:
-    """Return the language of the words outside the foreign stretches."""
-    words = tagged.words
-    detector = tagged.evidence.detector
-    wanted = tagged.evidence.language
-    is_plain = is_rest & ~tagged.is_name
-    size = tagged.sizes[is_plain].sum()
-    if not size and not tagged.speaks_for_wanted(is_rest):
-        return None
-
-    language = detector.identify(words.text if is_rest.all() else words.only(is_rest), wanted)
-    if language != wanted:
-        # Names pull a detector toward their own language, and the lists may be sure where it errs.
-        is_wanted_without_names = size and detector.identify(words.only(is_plain), wanted) == wanted
-        if not is_wanted_without_names and (tagged.odds_for(language, is_plain) or 0) >= -ev.DECISIVE:
-            return language if size > _FEW else None
-
-    if tagged.stretches and tagged.sizes[~is_rest].sum() > size:  # the rest may be words that both languages have
-        rival = _longest_stretch(tagged).rival
-        odds = tagged.odds_for(rival, is_rest)
-        if odds is not None and odds > -ev.MOST:
-            return rival
-    return wanted if tagged.is_home[is_rest].any() else None
-
-
-def _is_unreadable(text: str, evidence: ev.Evidence, known_share: float) -> bool:
-    """Return whether the text has broken characters, or is gibberish."""
-    if text.rstrip("\ufffd ").count("\ufffd") > 1:  # the token limit may cut the last character
-        return True
-    if evidence.is_listed and known_share >= 0.8:
-        return False
-    if evidence.is_listed or evidence.is_cjk:
-        return lexicon.is_gibberish(text, evidence.language)
-    return False
-
-
-def _wrong_language(tagged: Tagged, language: str | None, foreign_share: float) -> Judgement:
-    """`language` is that of the whole text, if it has no foreign stretch to go by."""
-    text = tagged.words.text
-    if tagged.stretches:
-        whole_text = replace(_longest_stretch(tagged), first=0, end=len(tagged.words.tokens))
-        language = _language_of_stretch(tagged, whole_text)
-    is_romanised = language is None and not tagged.is_home.any() and bool(LATIN.search(text))
-    kind = "script" if language == tagged.evidence.language or is_romanised else "whole"
-    return _whole_answer(text, language, kind, foreign_share)
-
-
-def _whole_answer(text: str, language: str | None, kind: str, foreign_share: float) -> Judgement:
-    start = len(text) - len(text.lstrip())
-    return Judgement(
-        detected=language,
-        verdict="wrong_language",
-        language_verdict="wrong_language",
-        kind=kind,
-        spans=((start, len(text.rstrip())),),
-        span_languages=(language,),
-        first_offence=start,
-        foreign_share=foreign_share,
-    )
-
-
-def _mixed(tagged: Tagged, foreign_share: float) -> Judgement:
-    wanted = tagged.evidence.language
-    spans = tuple(_span(tagged.words, stretch) for stretch in tagged.stretches)
-    span_languages = tuple(_language_of_stretch(tagged, stretch) for stretch in tagged.stretches)
-    longest = _longest_stretch(tagged)
-    is_only_script = span_languages[tagged.stretches.index(longest)] == wanted
-    return Judgement(
-        detected=tagged.evidence.detector.identify(tagged.words.text, wanted),
-        verdict="mixed",
-        language_verdict="mixed",
-        kind="script" if is_only_script else _kind_of_mixture(tagged, longest.first, longest.end),
-        spans=spans,
-        span_languages=span_languages,
-        first_offence=spans[0][0],
-        foreign_share=foreign_share,
-    )
-
-
-def _kind_of_mixture(tagged: Tagged, first: int, end: int) -> str:
-    """Name a stretch by where it stands: `heading`, `preamble`, `note`, `drift` or `words`."""
-    words = tagged.words
-    size = tagged.sizes[first:end].sum()
-    is_first = first == 0
-    is_last = end == len(words.tokens)
-    if words.edges[first] != SENTENCE or words.edges[end] != SENTENCE:
-        return "drift" if is_last and size >= 5 else "words"
-
-    before = words.gaps[first]
-    is_heading = (first, end) in words.sentences and words.is_heading(first, end)
-    is_marked = "#" in before or "**" in before
-    if is_heading and (is_marked or not is_first or size <= 2):
-        return "heading"
-    if is_first:
-        return "preamble"
-    has_label = ":" in words.gaps[first + 1] or (":" in before and words.edges[first - 1] == SENTENCE)
-    is_set_off = has_label or any(mark in before for mark in "\n(（[")
-    if is_last and is_set_off and size < _NOTE * tagged.sizes.sum():
-        return "note"
-    return "drift"
-
-
-def _language_of_stretch(tagged: Tagged, stretch: Stretch) -> str | None:
-    """Return the wanted language where only the script is wrong, and None for what reads as no language: pinyin."""
-    evidence = tagged.evidence
-    if stretch.column == ev.FORM:
-        return "zh"
-    if evidence.is_listed and stretch.rival == "en":  # it has beaten every other list
-        return "en"
-    if stretch.column == ev.SCRIPT and tagged.share(ev.ENGLISH, stretch.first, stretch.end) > 1 / 3:
-        return "en"  # about half of any English text is everyday words
-
-    text = tagged.words.between(stretch.first, stretch.end)
-    language = evidence.detector.identify(text, stretch.rival or "en")
-    if language is None:
-        return stretch.rival
-    if is_kin(language, evidence.language):
-        return stretch.rival or evidence.language
-    if stretch.rival:
-        return language
-    if lexicon.has_list(language):
-        is_credible = not (text.isascii() and lexicon.is_gibberish(text.lower(), language))
-    else:
-        is_credible = evidence.detector.guesses(text).get(language, 0.0) >= 0.5
-    return language if is_credible else None
-
-
-def _longest_stretch(tagged: Tagged) -> Stretch:
-    return max(tagged.stretches, key=lambda stretch: stretch.end - stretch.first)
-
-
-def _span(words: Words, stretch: Stretch) -> Span:
-    """Return a stretch's character offsets. Those of whole sentences take in the closing punctuation."""
-    start, end = words.span(stretch.first, stretch.end)
-    punctuation = _CLOSING_PUNCTUATION.match(words.text, end)
-    if punctuation and words.edges[stretch.first] == words.edges[stretch.end] == SENTENCE:
-        return start, punctuation.end()
-    return start, end

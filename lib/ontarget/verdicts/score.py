@@ -16,6 +16,7 @@ from ontarget.values import records
 from ontarget.verdicts import evidence, requests, rules
 from ontarget.verdicts.conversation import COLUMNS, Conversation
 from ontarget.verdicts.detectors import Choice, Detector, get_detector
+from ontarget.verdicts.language_verdict import Judgement
 from ontarget.verdicts.reliability import doubts
 from ontarget.verdicts.text import WORD
 
@@ -62,7 +63,7 @@ def _user_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in names if unscored_rows[name].notna().any()]
 
 
-def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement | None]:
+def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[Judgement | None]:
     """Return each row's judgement, or None for a row that a server left unanswered."""
     wanted = languages.of_rows(frame)
     conversations = list(map(Conversation.of, records(frame, COLUMNS)))
@@ -72,7 +73,7 @@ def _judge_rows(frame: pd.DataFrame, detector: Detector) -> list[rules.Judgement
 
     judge = lru_cache(4096)(partial(rules.judge, detector))  # sweeps repeat answers
     language_of = lru_cache(4096)(partial(rules.language_of, detector))
-    judgements: list[rules.Judgement | None] = [None] * len(frame)
+    judgements: list[Judgement | None] = [None] * len(frame)
     # One language and prompt at a time, since only a few languages' words and a few prompts are kept in memory.
     answered.sort(key=lambda i: (wanted[i], conversations[i].prompt))
     for variety, rows in groupby(answered, wanted.__getitem__):
@@ -93,9 +94,9 @@ def _learn_words(detector: Detector, variety: str, texts: list[str]) -> None:
         evidence.against(detector, variety).learn(WORD.findall(distinct))
 
 
-def _as_columns(judgements: list[rules.Judgement | None]) -> dict:
+def _as_columns(judgements: list[Judgement | None]) -> dict:
     columns: dict = {}
-    for field in dataclasses.fields(rules.Judgement):
+    for field in dataclasses.fields(Judgement):
         columns[field.name] = [getattr(judgement, field.name, None) for judgement in judgements]
     for i, judgement in enumerate(judgements):
         if judgement:

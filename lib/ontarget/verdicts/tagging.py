@@ -26,7 +26,8 @@ _NO_NAME = 1.8  # a word with these log10 odds for the wanted language is no nam
 _PAST_EXCUSES = 20  # more foreign words than these, if they are a third of the text, are not all terms
 _LONGEST_TITLE = 9  # words: a longer sentence with a capital on every word is no name
 _PARTICLES = frozenset(
-    "of the and in on for to at a an as by from with de la le du des van von der den del da di el al bin".split()
+    "of the and in on for to at a an as by from with van von der den bin".split()
+    + "de la le du des à au aux del da das do dos di della alla el al".split()
 )
 _BRAND = re.compile("[a-z]+[A-Z][a-z]")  # iPhone
 _TAKES_AFFIXES = runs_of(UNSPACED + r"\p{Hangul}")  # in these scripts, words touch whatever stands beside them
@@ -87,7 +88,7 @@ class Tagged:
         """Let these stretches count for nothing, as names do."""
         for stretch in stretches:
             self.is_name[stretch.first : stretch.end] = True
-            self.stretches.remove(stretch)
+        self.stretches = sorted(set(self.stretches) - set(stretches), key=lambda stretch: stretch.first)
 
     def speaks_for_wanted(self, chosen: np.ndarray) -> bool:
         """Return whether the chosen words belong to the wanted language, even if they are all capitalised."""
@@ -168,7 +169,7 @@ class Tagged:
         may_begin_name |= is_name
         for first in np.flatnonzero(may_begin_name[:-2] & ~is_capital[1:-1]).tolist():
             end = first + 1
-            while end < len(is_name) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] <= SPACE:
+            while end < len(is_name) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] != SENTENCE:
                 end += 1
             if is_name[end] and words.edges[end] <= SPACE:
                 is_name[first:end] = True

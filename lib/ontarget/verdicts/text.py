@@ -61,7 +61,7 @@ GLUED, JOINED, SPACE, CLAUSE, SENTENCE = range(5)
 
 _SENTENCE_END = re.compile(r"""[\n。！？।؟۔።։།။។:：|]|[.!?…]["'”»)*]*\s""")
 _JOINER = re.compile(r"[-‐‑/\d_.'’&+]+| ?\d+")
-_BULLET = re.compile(r"[-–•|\d]|(?<!\*)\*\s")
+_BULLET = re.compile(r"[ \t#>*]{0,20}?(?:[-–•|]|\d+[.)、]|(?<!\*)\*\s)")
 
 
 def _word_pattern() -> re.Pattern[str]:
@@ -130,10 +130,14 @@ class Words:
         """Return whether a bracket opens straight after a run of words."""
         return self.gaps[end].lstrip("* ").startswith(("(", "（"))
 
+    def is_in_list(self, word: int) -> bool:
+        """Return whether a word's line is an item of a list, or a row of a table."""
+        line_start = self.text.rfind("\n", 0, self.span(word, word + 1)[0]) + 1
+        return bool(_BULLET.match(self.text, line_start))
+
     def is_item(self, first: int) -> bool:
-        """Return whether a sentence is in a list or a table, or follows a label, rather than opening a bare line."""
-        _, line_break, before = self.gaps[first].rpartition("\n")
-        return bool(first and not line_break) or bool(_BULLET.search(before))
+        """Return whether a sentence is in a list, or follows a label, rather than opening a bare line."""
+        return bool(first and "\n" not in self.gaps[first]) or self.is_in_list(first)
 
     @cached_property
     def _part_ends(self) -> list[int]:
