@@ -426,7 +426,10 @@ def test_a_questions_split_does_not_depend_on_the_others():
 
 
 def test_half_a_character_in_a_file_of_answers_is_kept(tmp_path):
-    lines = [r'{"answer": "Bonjour \ud83d", "language": "fr"}', r'{"language": "fr", "error": "cut at \ud83d"}']
+    lines = [
+        r'{"answer": "Bonjour \ud83d", "prompt": "\ud83d", "language": "fr"}',
+        r'{"language": "fr", "error": "cut at \ud83d"}',
+    ]
     (tmp_path / "answers.jsonl").write_text("\n".join(lines))
     answers = ot.read_answers(tmp_path / "answers.jsonl")
     assert answers["answer"][0] == "Bonjour \ud83d" and answers["unanswered"][1] == "cut at \ufffd"

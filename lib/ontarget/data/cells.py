@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ontarget.columns import LABELS, LISTS, NUMBERS, TEXTS
-from ontarget.values import is_missing
+from ontarget.values import is_missing, without_surrogates
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": None}
 _ALWAYS_TEXT = (*TEXTS, "reasoning", "gold", "context", "system", "task", "set")
@@ -28,6 +28,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(value)
+
+
+def as_valid_text(value: Any) -> str:
+    """Return a cell as text that a column of pandas' own string type can hold: without lone surrogates."""
+    return without_surrogates(as_text(value))
 
 
 def as_list(cell: Any) -> Any:
@@ -89,7 +94,7 @@ def _without_blanks(cells: pd.Series) -> pd.Series:
 
 
 def _as_truths(cells: pd.Series) -> pd.Series:
-    words = cells.map(as_text).str.lower()
+    words = cells.map(as_valid_text).str.lower()
     if set(words) <= set(_TRUTHS):
         return words.map(_TRUTHS)
     return cells

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ontarget.columns import SYSTEM, spare_names
 from ontarget.data import chats
-from ontarget.data.cells import as_text
+from ontarget.data.cells import as_text, as_valid_text
 from ontarget.data.names import normal
 from ontarget.values import digest, has_text
 
@@ -77,7 +77,7 @@ def with_unique_ids(prompts: pd.DataFrame) -> pd.DataFrame:
     """Number the ids that repeat, as `a#1` and `a#2`. The log's own stay, as `id_original`."""
     if "id" not in prompts:
         return prompts
-    ids = prompts["id"].map(as_text).str.strip()
+    ids = prompts["id"].map(as_valid_text).str.strip()
     if ids.is_unique and ids.all():
         return prompts
     taken = set(ids)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import spare_names
-from ontarget.data.cells import as_list, as_text, is_prose, parsed
+from ontarget.data.cells import as_list, as_text, as_valid_text, is_prose, parsed
 from ontarget.data.chats import is_conversation
 from ontarget.errors import InputError, check_choice
 from ontarget.values import several
@@ -266,7 +266,7 @@ def adopt(frame: pd.DataFrame, role: str, origins: Origins) -> pd.DataFrame:
 
 def differ(first: pd.Series, second: pd.Series, role: str) -> bool:
     """Return whether some row has two different values in these columns."""
-    for one, other in set(zip(first.map(as_text).str.strip(), second.map(as_text).str.strip())):
+    for one, other in set(zip(first.map(as_valid_text).str.strip(), second.map(as_valid_text).str.strip())):
         if role == "language":
             one = _language_tag(one) or one
             other = _language_tag(other) or other
@@ -306,7 +306,7 @@ def wanted_languages(frame: pd.DataFrame) -> list[str]:
         words = set(normal(name).split("_"))
         is_about_language = len(words) == 1 or words & {"lang", "language", "locale"}
         if words & _WANTED_WORDS and is_about_language and name not in ("answer", *ALIASES["answer"]):
-            values = set(frame[name].map(as_text)) - {""}
+            values = set(frame[name].map(as_valid_text)) - {""}
             if values and all(map(_language_tag, values)):
                 candidates.append(name)
     return candidates
@@ -315,7 +315,7 @@ def wanted_languages(frame: pd.DataFrame) -> list[str]:
 def _with_target_language(frame: pd.DataFrame) -> pd.DataFrame:
     """Beside a target language, a plain `language` is that of the source or of the prompt."""
     plain = [name for name in ("language", "lang") if name in frame]
-    targets = [name for name in _TARGET_LANGUAGES if name in frame and frame[name].map(as_text).any()]
+    targets = [name for name in _TARGET_LANGUAGES if name in frame and frame[name].map(as_valid_text).any()]
     if not plain or not targets or not differ(frame[plain[0]], frame[targets[0]], "language"):
         return frame
     has_source = not {"source", "source_text", *ALIASES["source_text"]}.isdisjoint(frame)
@@ -368,7 +368,7 @@ def _with_whole_prompt(frame: pd.DataFrame, origins: Origins) -> pd.DataFrame:
         frame["prompt"] = prompts
     if origins.get("prompt") == "instruction":
         for name in frame.filter(["question", "text"]):
-            pairs = list(zip(frame["prompt"].map(as_text), frame[name].map(as_text)))
+            pairs = list(zip(frame["prompt"].map(as_valid_text), frame[name].map(as_valid_text)))
             overlaps = any(question in prompt or prompt in question for prompt, question in pairs)
             if not overlaps and any(map(is_prose, frame[name])):
                 frame["prompt"] = [_joined(prompt, question) for prompt, question in pairs]

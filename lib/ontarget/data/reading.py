@@ -12,11 +12,11 @@ import pandas as pd
 from ontarget import languages
 from ontarget.columns import APART, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
 from ontarget.data import frames, layouts, logs, names, tables
-from ontarget.data.cells import as_text, is_prose, typed
+from ontarget.data.cells import as_text, as_valid_text, is_prose, typed
 from ontarget.data.names import Columns, Origins
 from ontarget.data.text import read_lines, read_text, split_lines, suffix_of
 from ontarget.errors import InputError, check_choice
-from ontarget.values import has_text, is_missing, without_surrogates, several
+from ontarget.values import has_text, is_missing, several
 
 File = str | Path
 Turns = Literal["all", "last"] | None
@@ -260,11 +260,11 @@ def _standardised(request: _Request, frame: pd.DataFrame) -> tuple[pd.DataFrame,
 
 def _migrated(frame: pd.DataFrame) -> pd.DataFrame:
     """Return answers that a release wrote, with the setting of Anti-LM or PMI under `contrast`."""
-    has_setting = "context" in frame and frame["context"].map(as_text).isin(["x", "u"]).any()
+    has_setting = "context" in frame and frame["context"].map(as_valid_text).isin(["x", "u"]).any()
     if not has_setting and "context_original" not in frame:
         return frame
     frame = pd.DataFrame(map(frames.with_contrast, frame.to_dict("records")), dtype=object)
-    if "context" in frame and not frame["context"].map(as_text).any():
+    if "context" in frame and not frame["context"].map(as_valid_text).any():
         del frame["context"]
     return frame
 
@@ -292,11 +292,9 @@ def _filled_in(path: Path, frame: pd.DataFrame, column: str, variety: str) -> li
 
 def _with_unanswered(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
     """Mark the rows without an answer, such as failed requests, so that no metric takes them for empty answers."""
-    errors = frame.get("error", pd.Series("", index=frame.index))
-    errors = errors.map(lambda error: without_surrogates(as_text(error)))
+    errors = frame.get("error", pd.Series("", index=frame.index)).map(as_valid_text)
     has_failed = ~errors.str.lower().isin(["", "false", "0", "none"])
-    is_empty = frame["answer"].map(lambda answer: not as_text(answer))
-    is_unanswered = frame["answer"].map(is_missing) | (has_failed & is_empty)
+    is_unanswered = frame["answer"].map(is_missing) | (has_failed & (frame["answer"].map(as_valid_text) == ""))
     if not is_unanswered.any():
         return frame
     reasons = errors.str[:200].where(has_failed, "the file has no answer in this row")
@@ -323,7 +321,7 @@ def _with_systems(request: _Request, frame: pd.DataFrame, origins: Origins) -> p
         if "model" not in frame and any(map(has_text, models)):
             frame["model"] = models
     for column in [name for name in frame if names.normal(name) in _SYSTEM_COLUMNS]:
-        labels = frame[column].map(as_text).str.strip()
+        labels = frame[column].map(as_valid_text).str.strip()
         if column == "system":
             is_prompt = "system" in origins or "system" in request.columns
             if is_prompt or not _names_systems(request.path, labels, has_model="model" in frame):
@@ -332,7 +330,7 @@ def _with_systems(request: _Request, frame: pd.DataFrame, origins: Origins) -> p
             frame = names.adopt(frame, "system", origins)
         elif labels.drop_duplicates().map(is_prose).mean() > 0.5:
             continue
-        systems = frame.reindex(columns=SYSTEM).map(as_text)
+        systems = frame.reindex(columns=SYSTEM).map(as_valid_text)
         if not systems["model"].any() and labels.any():
             frame["model"] = labels
         elif (labels.groupby([systems["model"], systems["method"]]).nunique() > 1).any():
@@ -362,14 +360,14 @@ def _check_nothing_is_pooled(request: _Request, frame: pd.DataFrame) -> None:
     asked = list(frame.filter(["prompt", "source_text"])) or list(frame.filter(["id"]))
     if not asked or role in request.columns:
         return
-    keys = frame.filter([*asked, *_PARTS_PROMPTS]).map(as_text)
+    keys = frame.filter([*asked, *_PARTS_PROMPTS]).map(as_valid_text)
     if not keys.duplicated().any():
         return
     prompts = keys.groupby(list(keys)).ngroup()
     for column in frame:
         if column in (*keys, *_OF_ONE_ANSWER, *request.columns) or _REPEAT.fullmatch(names.normal(column)):
             continue
-        labels = frame[column].map(as_text)
+        labels = frame[column].map(as_valid_text)
         are_few = 1 < labels.nunique() <= min(_MOST_SYSTEMS, max(2, len(frame) // 2))
         are_short = column == "system" or labels.str.len().max() < 60
         if are_few and are_short and labels.groupby(prompts).nunique().mean() > 0.9 * labels.nunique():

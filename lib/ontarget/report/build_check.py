@@ -6,7 +6,7 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import APART, EDITIONS, SYSTEM, UNANSWERED, is_answered
-from ontarget.data.cells import as_text
+from ontarget.data.cells import as_valid_text
 from ontarget.report import labels
 from ontarget.scoring.summary import summarize
 
@@ -17,7 +17,7 @@ _TOOL_CALLS = ("tool_calls", "tool_use", "function_call")  # why a reply has no 
 def check_rate(scored: pd.DataFrame, least: float, baseline: str | None = None) -> tuple[bool, str]:
     """Return whether every system but the baseline has `least` percent on target, and a report."""
     rows = scored.reset_index(drop=True)
-    systems = rows.reindex(columns=SYSTEM).map(as_text)
+    systems = rows.reindex(columns=SYSTEM).map(as_valid_text)
     is_baseline = systems.eq(baseline).any(axis=1)
     lines = []
     has_passed = True

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SEARCH, SYSTEM, is_answered
-from ontarget.data.cells import as_text
+from ontarget.data.cells import as_valid_text
 from ontarget.errors import InputError, check_choice
 from ontarget.values import digest, has_text, several
 
@@ -117,7 +117,7 @@ def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
     questions = _questions(frame)
     names = questions
     if "turn" in frame:
-        names = questions + " turn " + frame["turn"].map(as_text).replace("", "1").astype(object)
+        names = questions + " turn " + frame["turn"].map(as_valid_text).replace("", "1").astype(object)
     prompt_sets = frame.filter(_PROMPT_SETS)
     items = prompt_sets.drop(columns=list(baseline), errors="ignore").assign(_name=names)
     if baseline:
@@ -144,7 +144,7 @@ def _questions(frame: pd.DataFrame) -> pd.Series:
     columns = ["source_text", "prompt", "id", "question"]  # each overrules those before it
     if "id" in frame and frame["id"].is_unique:  # it names answers, or merely numbers the rows of several systems
         columns.remove("id")
-        if not frame["id"].map(as_text).str.isdecimal().all():
+        if not frame["id"].map(as_valid_text).str.isdecimal().all():
             columns.insert(0, "id")
     for column in frame.filter(columns):
         is_given = frame[column].notna() & (frame[column] != "")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -107,6 +108,7 @@ def _is_term(tagged: Tagged, stretch: Stretch, conversation: Conversation) -> bo
     return is_listed and not is_label and not conversation.holds(phrase)
 
 
+@cache
 def on_target(language: str) -> Judgement:
     return Judgement(language, "ok", "ok", foreign_share=0.0)
 

@@ -43,11 +43,13 @@ def doubts(detector: str, varieties: Iterable[str]) -> list[str]:
     """Return a sentence on each variety whose verdicts are unreliable, or were never measured."""
     notes = []
     for variety in sorted(set(varieties) - {UNKNOWN}):
-        language = f"{name(variety)} ({variety})"
         measured = _by_detector_and_variety().get((detector, variety))
+        if measured is not None and not measured["unreliable"]:
+            continue
+        language = f"{name(variety)} ({variety})"
         if measured is None:
             notes.append(f"The reliability of verdicts in {language} is unmeasured with this detector.")
-        elif measured["unreliable"]:
+        else:
             notes.append(
                 f"Verdicts in {language} are unreliable, and give no rate: {measured['pass_rate']:.0%} of "
                 f"professional sentences pass, and {measured['passage_pass_rate']:.0%} of passages."

@@ -74,7 +74,7 @@ def _word_pattern() -> re.Pattern[str]:
         letter_or_mark = ranges(rf"[\p{{L}}&&[{script}]]{marks}")
         patterns.append(f"[{letter}][{letter_or_mark}]*+(?:['’][{letter}][{letter_or_mark}]*+)*+")
     patterns.insert(1, f"[{ranges(_HAN)}]")  # tried early, as it is the commonest after Latin
-    return re.compile(f"({'|'.join(patterns)})")
+    return re.compile(rf"(?=\w)({'|'.join(patterns)})")  # the look ahead spares each space all the scripts
 
 
 WORD = _word_pattern()
