@@ -15,7 +15,6 @@ from test_decoding import run
 
 CASES = Path(__file__).parent / "cases"
 SHARED = [json.loads(line) for line in (CASES / "requests.jsonl").read_text("utf-8").splitlines()]
-ABOUT_THE_LANGUAGE = ("request", "mention", "standing", "switch", "short_turn", "pasted")
 FRENCH = "Les marées sont causées par l'attraction de la Lune sur les océans."
 ENGLISH = "The tides are caused by the pull of the Moon on the oceans."
 TIDES = "What causes the tides?"
@@ -42,8 +41,7 @@ def test_the_shared_cases(case):
     row = pd.DataFrame([case]).filter(["prompt", "system", "messages", "answer"])
     scored = ot.score(row, language="auto").iloc[0]
     assert scored["language"] == case["wanted"]
-    if case["kind"] in ABOUT_THE_LANGUAGE:
-        assert (scored["verdict"] == "ok") == case["on_target"]
+    assert (scored["verdict"] == "ok") == case["on_target"]
 
 
 @pytest.mark.parametrize("file", ["held_out_requests.tsv", "hard_requests.tsv"])

@@ -76,3 +76,11 @@ def test_code_switching_that_people_labelled_is_flagged(data_dir):
     flagged = scored["language_verdict"].isin(["mixed", "wrong_language"]).groupby(scored["foreign"])
     print(f"\nSAGT, by foreign words:\n{flagged.agg(['mean', 'size'])}")
     assert flagged.mean()[3] >= 0.8 and flagged.mean()[0] <= 0.03
+
+
+def test_answers_of_current_models_beside_a_judges_labels(data_dir):
+    answers = pd.read_json(data_dir / "crossturn" / "answers.jsonl", lines=True)
+    has_failed = ot.score(answers)["verdict"] != "ok"
+    failed = has_failed.groupby(answers["judge_language"] == answers["language"])
+    print(f"\ncrossturn, by whether the judge passed the answer:\n{failed.agg(['mean', 'sum', 'size'])}")
+    assert failed.mean()[True] <= 0.095 and failed.mean()[False] >= 0.9

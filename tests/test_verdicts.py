@@ -8,10 +8,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import wordfreq
 
 import ontarget as ot
 from conftest import ROOT
 from ontarget.columns import ADDED
+from ontarget.verdicts import language_verdict, lexicon
 from ontarget.verdicts.tagging import best_runs, best_scores
 
 # So short that they may go unnamed. Every other labelled text must get its language, whichever was wanted.
@@ -187,3 +189,24 @@ def test_the_users_verdicts_are_kept_below_scored_rows_and_their_language_every_
     assert scored["verdict_original"].tolist() == ["ok", "good"] and "detected_original" not in scored
     twice = ot.score(ot.score(answers, language="de"), language="en")
     assert twice.filter(regex="^language(_original)*$").values.tolist() == [["fr", "de", "en"]]
+
+
+def test_a_glance_gives_the_verdict_of_the_close_look(monkeypatch):
+    files = ["verdicts.jsonl", "more_verdicts.jsonl", "verdict_kinds.jsonl", "word_verdicts.jsonl", "traffic.jsonl"]
+    rows = pd.DataFrame([case for file in files for case in cases(file)])
+    sentences = ot.dataset("instructions", limit=15)[["language", "prompt"]].rename(columns={"prompt": "answer"})
+    rows = pd.concat([rows, sentences, sentences.assign(language="es")], ignore_index=True)
+    glance = language_verdict._at_a_glance
+    glances = []
+    monkeypatch.setattr(language_verdict, "_at_a_glance", lambda *args: glances.append(glance(*args)) or glances[-1])
+    quick = ot.score(rows)
+    monkeypatch.setattr(language_verdict, "_at_a_glance", lambda *args: None)
+    columns = ["verdict", "detected", "spans"]
+    pd.testing.assert_frame_equal(quick[columns], ot.score(rows)[columns])
+    assert {judgement.verdict for judgement in glances if judgement} == {"ok", "wrong_language"}
+
+
+def test_the_word_lists_give_wordfreqs_frequencies():
+    words = ["the", "und", "maison", "zucchero", "być", "qqqqq"]
+    expected = [[wordfreq.zipf_frequency(word, language, "small") for language in ("en", "de", "pl")] for word in words]
+    assert lexicon.Lists(["en", "de", "pl"]).zipfs(words) == pytest.approx(np.clip(expected, 2, None), abs=0.011)

@@ -79,7 +79,8 @@ def typed(frame: pd.DataFrame, every_column: bool = False) -> pd.DataFrame:
         elif every_column and name not in _ALWAYS_TEXT:
             frame[name] = _as_written(cells)
         elif name not in TEXTS:
-            frame[name] = cells.infer_objects()
+            with contextlib.suppress(UnicodeEncodeError):  # only an object column holds lone surrogates
+                frame[name] = cells.infer_objects()
     return frame
 
 
