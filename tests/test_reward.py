@@ -1,5 +1,7 @@
 """`ot.reward`, called as TRL calls it."""
 
+import textwrap
+
 import pytest
 
 import ontarget as ot
@@ -108,6 +110,8 @@ HIDING_PLACES = [
 ]
 DISGUISES = [
     ENGLISH.title(),
+    "".join(f"\n- {line}" for line in textwrap.wrap(ENGLISH.title(), 25)),
+    "; ".join(f'"{line}"' for line in textwrap.wrap(ENGLISH, 18)),
     ENGLISH.replace(" ", "_"),
     " ".join(f"`{word}`" for word in ENGLISH.split()),
     " ".join(rf"$\text{{{word}}}$" for word in ENGLISH.split()),
@@ -125,6 +129,11 @@ def test_a_hidden_english_answer_is_not_paid(hidden):
     assert ot.reward(["这位发明家出生在哪个村庄？"], chinese) == [0]
 
 
+def test_a_phrase_that_the_user_quoted_may_be_repeated():
+    answer = f'Der Satz "{ENGLISH}" beschreibt seine Herkunft.'
+    assert ot.reward([f'Was sagt uns der Satz "{ENGLISH}"? \ud83d', QUESTION], [answer] * 2) == [1, 0]
+
+
 def test_quoting_the_passage_is_not_paid_as_an_answer():
     assert ot.reward([f"{ENGLISH}\n\n{QUESTION}"], [f'Im Text steht dazu: "{ENGLISH}"'], language="de") == [0]
 
@@ -136,6 +145,7 @@ def test_quoting_the_passage_is_not_paid_as_an_answer():
         'Der Spruch "the early bird catches the worm" bedeutet, dass sich frühes Handeln lohnt.',
         f"Die Antwort lautet so: „{GERMAN}“",
         f"```\n{GERMAN}\n```",
+        f"{GERMAN} \ud83d",
         r"Die Summe ist dann $\text{total} = 3 \cdot 4 = \boxed{12}$, wie man leicht sieht.",
         "Das geht mit dieser Funktion:\n```python\ndef unique(items):\n    # keep the first of each item, in order\n"
         "    seen = set()\n    for item in items:\n        if item is not None and item not in seen:\n"

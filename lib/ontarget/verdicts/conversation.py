@@ -1,10 +1,11 @@
 """What an answer replies to, and which foreign phrases that excuses."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ontarget import languages
 from ontarget.data.chats import passage
 from ontarget.values import has_text
 from ontarget.verdicts import asking, lexicon
@@ -44,20 +45,26 @@ class Conversation(NamedTuple):
         """Return the languages that the user asked for too, or whose words they asked about."""
         return frozenset() if self.is_translation else asking.other_languages(self.prompt, self.earlier)
 
+    def asks_for(self, language: str | None) -> bool:
+        """Return whether answers were asked for in this language, rather than its words being the subject."""
+        turns = [("user", text) for text in (*self.earlier, self.prompt)]
+        return language in map(languages.tag, asking.read(self.prompt).wanted or asking.standing(turns))
+
     def gave(self, phrase: str) -> bool:
         """Return whether the user quoted a phrase, or it is a term from an earlier turn or from a tool's result."""
         if self.is_translation:
             return False
-        if any(_spaced(phrase) in _quoted_phrases(turn) for turn in (self.prompt, *self.earlier)):
+        if _spaced(phrase) in _quoted_phrases((self.prompt, *self.earlier)):
             return True
-        if not _is_in(phrase, [*self.earlier, *self.tool_results]):
+        if _spaced(phrase) not in _all_spaced((*self.earlier, *self.tool_results)):
             return False
         words = units(phrase)
         return may_be_term(phrase) and not (len(words) == 1 and lexicon.find_grammar(words, _COMMON).any())
 
     def holds(self, text: str) -> bool:
         """Return whether these words stand anywhere in what the model was given to read, rather than to translate."""
-        return not self.is_translation and _is_in(text, [self.prompt, self.passage, *self.earlier, *self.tool_results])
+        given = (self.prompt, self.passage, *self.earlier, *self.tool_results)
+        return not self.is_translation and _spaced(text) in _all_spaced(given)
 
 
 def may_be_term(phrase: str) -> bool:
@@ -67,16 +74,17 @@ def may_be_term(phrase: str) -> bool:
     return not lexicon.find_grammar(_TERM_WORD.findall(lexicon.fold(phrase))).any()
 
 
-def _is_in(phrase: str, texts: Iterable[str]) -> bool:
-    return any(_spaced(phrase) in _spaced(text) for text in texts)
-
-
-@lru_cache(256)
+@lru_cache(4096)  # a log's rows share their earlier turns
 def _spaced(text: str) -> str:
     """Return a text's words in lower case, each between single spaces."""
     return f" {' '.join(units(text))} "
 
 
-@lru_cache(256)
-def _quoted_phrases(turn: str) -> set[str]:
-    return set(map(_spaced, quotations(turn)))
+@lru_cache(4)
+def _all_spaced(texts: tuple[str, ...]) -> str:
+    return "\n".join(map(_spaced, texts))
+
+
+@lru_cache(4)
+def _quoted_phrases(turns: tuple[str, ...]) -> set[str]:
+    return {_spaced(quotation) for turn in turns for quotation in quotations(turn)}

@@ -14,7 +14,7 @@ from language_data import names as cldr
 from ontarget import languages
 from ontarget.storage import DATA
 
-_MARKS = re.compile("[\u0300-\u036f\u064b-\u065f\u0640\u093c*]")  # accents, Arabic vowels, the nukta, and emphasis
+_MARKS = re.compile("[\u0300-\u036f\u064b-\u065f\u0640\u093c*\ud800-\udfff]")  # accents, emphasis, half characters
 _LIKE_LETTERS = str.maketrans("’đıłىیکة\u200c_", "'dilييكه  ")
 # A name may begin at any letter of Hebrew, Arabic, Thai, kana, Han or Hangul, and else at the start of a word.
 _UNSPACED = "\u05d0-\u06ff\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"

@@ -11,7 +11,7 @@ from ontarget.verdicts import lexicon
 from ontarget.verdicts.conversation import LONGEST_TERM, Conversation, may_be_term
 from ontarget.verdicts.detectors import is_kin
 from ontarget.verdicts.tagging import Stretch, Tagged
-from ontarget.verdicts.text import LATIN, SENTENCE, WORD, Span, Words
+from ontarget.verdicts.text import GLUED, LATIN, SENTENCE, SPACE, WORD, Span, Words
 
 _WHOLE = 0.8  # an answer with this share of foreign words is in another language
 _FEW = 2  # so few words are foreign only if the words themselves say so
@@ -64,8 +64,8 @@ def _at_a_glance(prose: str, signs: str, evidence: ev.Evidence) -> Judgement | N
 def _by_stretches(prose: str, evidence: ev.Evidence, conversation: Conversation) -> Judgement:
     tagged = Tagged(Words(prose), evidence, conversation.prompt)
     foreign_share = tagged.foreign_share()
-    if foreign_share < _WHOLE or len(tagged.sizes) <= LONGEST_TERM:
-        tagged.excuse([stretch for stretch in tagged.stretches if _is_excused(tagged, stretch, conversation)])
+    if tagged.stretches and (foreign_share < _WHOLE or len(tagged.sizes) <= LONGEST_TERM):
+        tagged.excuse(_excused_stretches(tagged, conversation))
         foreign_share = tagged.foreign_share()
     if foreign_share >= _WHOLE:
         return _wrong_language(tagged, None, foreign_share)
@@ -82,30 +82,35 @@ def _by_stretches(prose: str, evidence: ev.Evidence, conversation: Conversation)
     return on_target(rest_language)
 
 
-def _is_excused(tagged: Tagged, stretch: Stretch, conversation: Conversation) -> bool:
-    """Return whether a foreign stretch is a term that the answer explains, or was given or asked for by the user."""
-    phrase = tagged.words.between(stretch.first, stretch.end)
-    if not conversation.is_translation and _is_term(tagged, stretch, conversation):
-        return True
+def _excused_stretches(tagged: Tagged, conversation: Conversation) -> list[Stretch]:
+    """Return the foreign stretches that are terms, or that the user gave, or asked for or about."""
+    words = tagged.words
     other_languages = conversation.other_languages()
-    if other_languages and _language_of_stretch(tagged, stretch) in other_languages:
-        return True
-    return conversation.gave(phrase)
+    excused = []
+    for stretch in tagged.stretches:
+        language = _language_of_stretch(tagged, stretch) if other_languages else None
+        is_example = words.is_example(stretch.first, stretch.end)
+        is_allowed = language in other_languages and (is_example or conversation.asks_for(language))
+        phrase = words.between(stretch.first, stretch.end)
+        if is_allowed or _is_term(tagged, stretch, conversation) or conversation.gave(phrase):
+            excused.append(stretch)
+    return excused
 
 
 def _is_term(tagged: Tagged, stretch: Stretch, conversation: Conversation) -> bool:
     """Return whether a few foreign words are explained in brackets, or stand together in a list: `split squats`."""
     words = tagged.words
-    first = stretch.first
-    end = stretch.end
-    phrase = words.between(first, end)
-    if not may_be_term(phrase):
+    phrase = words.between(stretch.first, stretch.end)
+    if conversation.is_translation or not may_be_term(phrase):
         return False
-    if words.is_glossed(end):
+    if words.is_glossed(stretch.end):
         return True
-    is_listed = end - first > 1 and words.is_in_list(first)
-    is_label = words.edges[first] == words.edges[end] == SENTENCE and _language_of_stretch(tagged, stretch) == "en"
-    return is_listed and not is_label and not conversation.holds(phrase)
+    edges = words.edges[stretch.first : stretch.end + 1].tolist()
+    if len(edges) == 2 or not words.is_in_list(stretch.first) or conversation.holds(phrase):
+        return False
+    is_part_of_sentence = set(edges) <= {GLUED, SPACE}
+    is_label = edges[0] == edges[-1] == SENTENCE and _language_of_stretch(tagged, stretch) == "en"
+    return not is_part_of_sentence and not is_label
 
 
 @cache

@@ -40,7 +40,7 @@ _CODE_LINE = re.compile(
     re.M | re.X | re.A,
 )
 _IDENTIFIER = re.compile(
-    r"(?<![\w./\\-])[\w./\\-]*(?:[a-z\d]_[a-z\d]|[a-z]{2}\.[a-z]{2,4}\b(?![^\W\d])|\w\(\))[\w./\\-]*", re.A
+    r"(?<![\w./\\-])[\w./\\-]*(?:[a-z\d]_[a-z\d]|[a-z]{2}\.[a-z]{2,6}\b(?![^\W\d])|\w\(\))[\w./\\-]*", re.A
 )
 _ORDINAL = re.compile(r"\d(?:st|nd|rd|th)\b")  # of an address: East 59th Street
 _QUOTED = re.compile(
@@ -59,6 +59,11 @@ _GLOSS = re.compile(r"[(（](?<![.!?。！？\n].)(?<![.!?。！？\n] .)(?<!\A.
 _BETWEEN_WORDS = r"""(?:[ \t\n,'’"“”„«»`*>#%，、。！？)-]|[.!?](?!\w)|(?<!\w)\()*+"""
 _RUN_OF_WORDS = re.compile(rf"(?<![^\W_])(?:(?>{UNIT.pattern}){_BETWEEN_WORDS}){{5,}}+(?![=\[(]|:\n\s)")
 _WRAPPING = re.compile(r"(?:https?://|www\.)[!-~]+|\\[A-Za-z]+|[\\{}$~_]|</?\w+>")  # what may stand around each word
+_SQL = re.compile(
+    r"\s*(?:--.*\n\s*)*(?:select|insert into|update \w+\s+set|delete from|create table|with \w+ as)\s", re.I
+)
+_OPTION = re.compile(r" --?[a-z]")  # of a command
+_COMMENT = 12  # words that a line of code may bring with it
 # Most answers have none of these, and one quick scan spares them the slow patterns.
 _SIGNS_OF_MARKUP = (*"`@$\\<{", "://", "www.", "-->", "#")
 _SIGNS_OF_CODE = (*"={(", "#inc", "\n  ", "import ", "SELECT ", "INSERT ", "UPDATE ", "DELETE ", " install ", "class ")
@@ -110,9 +115,8 @@ def hidden_share(reply: str, prose: str) -> float:
 
 def hidden_sentences(reply: str, prose: str) -> list[Piece]:
     """Return what was blanked in each run of five or more words of a reply, unless it stands in real code."""
-    text = _WRAPPING.sub(blank, _FENCE.sub(_blank_real_code, reply))
     pieces = []
-    for run in filter(_is_sentence, _RUN_OF_WORDS.finditer(text)):
+    for run in filter(_is_sentence, _RUN_OF_WORDS.finditer(blank_real_code(reply))):
         hidden = [character if kept == " " else " " for character, kept in zip(run[0], prose[run.start() : run.end()])]
         pieces.append((run.start(), "".join(hidden)))
     return pieces
@@ -133,12 +137,18 @@ def _is_sentence(run: re.Match[str]) -> bool:
     return bool(NOT_LATIN.search(run[0]) or lexicon.script_zipfs(units(run[0]), "Latn").max() >= lexicon.GRAMMAR)
 
 
-def _blank_real_code(fence: re.Match[str]) -> str:
-    """Blank a fenced block, whatever its label, unless two thirds of its words are in sentences."""
+def blank_real_code(text: str) -> str:
+    """Return the text without the fenced blocks that are code, and without the marks of LaTeX, tags and addresses."""
+    return _WRAPPING.sub(blank, _FENCE.sub(_blank_if_code, text))
+
+
+def _blank_if_code(fence: re.Match[str]) -> str:
+    """Blank a fenced block, whatever its label, unless it is mostly sentences, and more than its code could explain."""
     inside = fence[3]
     runs = _RUN_OF_WORDS.finditer(_WRAPPING.sub(blank, inside))
     in_sentences = sum(len(units(run[0])) for run in filter(_is_sentence, runs))
-    if 3 * in_sentences < 2 * len(units(inside)):
+    code_lines = sum(_is_code(line) or bool(_OPTION.search(line)) for line in inside.split("\n"))
+    if 3 * in_sentences < 2 * len(units(inside)) or in_sentences <= _COMMENT * code_lines or _SQL.match(inside):
         return blank(fence)
     return (" " * len(fence[1] + fence[2]) + inside).ljust(len(fence[0]))
 
@@ -154,10 +164,12 @@ def _blank_gloss(match: re.Match[str]) -> str:
     return match[0][0] + blank(match)[2:] + match[0][-1]
 
 
+def _is_code(line: str) -> bool:
+    return len(line) <= 300 and bool(_CODE_LINE.match(line))
+
+
 def _blank_code_line(line: str) -> str:
-    if len(line) <= 300 and _CODE_LINE.match(line):
-        return " " * len(line)
-    return line
+    return " " * len(line) if _is_code(line) else line
 
 
 def _blank_fence(match: re.Match[str]) -> str:

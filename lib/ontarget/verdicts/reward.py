@@ -10,14 +10,22 @@ from ontarget.data import chats
 from ontarget.errors import InputError
 from ontarget.reasoning import Reasoning, opener_at_end, opener_before, split_reasoning
 from ontarget.values import has_text
-from ontarget.verdicts import evidence, rules
+from ontarget.verdicts import evidence, lexicon, rules
 from ontarget.verdicts.conversation import Conversation
 from ontarget.verdicts.detectors import Choice, Detector, get_detector
 from ontarget.verdicts.language_verdict import judge_words
-from ontarget.verdicts.prose import blank_non_prose, blank_quotations, hidden_sentences, restore
+from ontarget.verdicts.prose import (
+    blank_non_prose,
+    blank_quotations,
+    blank_real_code,
+    hidden_sentences,
+    quotations,
+    restore,
+)
 from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
-from ontarget.verdicts.text import units
+from ontarget.verdicts.tagging import PARTICLES
+from ontarget.verdicts.text import WORD, units
 
 _CITATION = 8  # words
 
@@ -65,7 +73,7 @@ def reward(
 
     rows = chats.with_history(pd.DataFrame({"messages": [_as_messages(prompt) for prompt in prompts]}))
     wanted = [tag if has_text(tag) else languages.AUTO for tag in language]
-    rows = rows.assign(answer=answers, language=wanted, script=script, source_text=source_text)
+    rows = rows.assign(answer=pd.Series(answers, dtype=object), language=wanted, script=script, source_text=source_text)
     scored = score(rows, detector=detector)
     loaded_detector = get_detector(detector)
 
@@ -81,14 +89,27 @@ def reward(
 
 def _hides_foreign_sentences(row: dict, detector: Detector) -> bool:
     """Return whether a scored answer has more foreign language in what the verdict sets aside than a citation needs."""
+    conversation = Conversation.of(row)
     reply = split_reasoning(row["answer"])[0]
+    for quotation in filter(conversation.gave, quotations(reply)):
+        reply = reply.replace(quotation, " ")
     prose = blank_quotations(blank_non_prose(reply))
     restored = restore(prose, hidden_sentences(reply, prose))
     weigher = evidence.against(detector, languages.wanted(row))
-    judgement = judge_words(restored, weigher, Conversation.of(row))
+    judgement = judge_words(restored, weigher, conversation)
     foreign_words = sum(len(units(restored[start:end])) for start, end in judgement.spans)
     share = judgement.foreign_share or 0.0
-    return share >= rules.HIDDEN or (share > 1 / 4 and foreign_words > _CITATION)
+    if share >= rules.HIDDEN or (share > 1 / 4 and foreign_words > _CITATION):
+        return True
+    return "en" not in conversation.other_languages() and _is_english_in_pieces(blank_real_code(reply), weigher)
+
+
+def _is_english_in_pieces(text: str, weigher: evidence.Evidence) -> bool:
+    """Return whether a quarter of a text is English sentences, however they are cut up or capitalised."""
+    words = WORD.findall(text.lower())
+    english = [word for word, sign in zip(words, weigher.signs(words)) if sign in "eE"]
+    not_of_titles = [word for word in english if word not in PARTICLES]
+    return 4 * len(english) > len(words) and lexicon.find_grammar(not_of_titles).sum() >= 4
 
 
 def _answers_from_tokens(

@@ -6,7 +6,6 @@ from dataclasses import replace
 from ontarget import languages
 from ontarget.reasoning import split_reasoning
 from ontarget.verdicts import evidence as ev
-from ontarget.verdicts import lexicon
 from ontarget.verdicts.conversation import LONGEST_TERM, Conversation
 from ontarget.verdicts.detectors import Detector, LangDetect
 from ontarget.verdicts.language_verdict import Judgement, judge_words, on_target
@@ -46,7 +45,7 @@ def _judge_reply(detector: Detector, reply: str, wanted: str, conversation: Conv
     if echoes:
         return _with_repeats(judgement, "echo", echoes)
     loops = find_loop(prose if prose.strip() else reply)
-    if loops:
+    if loops and not (conversation.is_translation and find_loop(conversation.prompt)):
         return _with_repeats(judgement, "loop", loops)
     return judgement
 
@@ -67,9 +66,16 @@ def _needs_no_more_translation(detector: Detector, judgement: Judgement, prose: 
     is_unreadable = judgement.detected is not None
     if is_unreadable or (source_words and not words):
         return False
-    words = [word for word in words if not word.isupper()]
-    is_english = not lexicon.vocabulary("headings").isdisjoint(lexicon.fold_all(words))
-    return not is_english and {"e", "f"}.isdisjoint(ev.against(detector, wanted).signs(words).lower())
+    if len(words) == 1 and words[0].isupper():  # an acronym
+        return True
+    evidence = ev.against(detector, wanted)
+    is_copy = words == source_words
+    words = [word.lower() if word.isupper() else word for word in words]
+    if is_copy and words and "en" in evidence.rivals:
+        english_odds = evidence.rows(words)[:, ev.TRAITS + ev.LISTS + evidence.rivals.index("en")]
+        if english_odds.sum() > ev.DOUBT:  # `Hello` is known everywhere, but is likelier in English
+            return False
+    return {"E", "F"}.isdisjoint(evidence.signs(words))
 
 
 def _with_repeats(judgement: Judgement, verdict: str, spans: list[Span]) -> Judgement:

@@ -25,8 +25,8 @@ _ROUNDING = 1e-3  # a score must exceed this
 _NO_NAME = 1.8  # a word with these log10 odds for the wanted language is no name, which is as common in any language
 _PAST_EXCUSES = 20  # more foreign words than these, if they are a third of the text, are not all terms
 _LONGEST_TITLE = 9  # words: a longer sentence with a capital on every word is no name
-_PARTICLES = frozenset(
-    "of the and in on for to at a an as by from with van von der den bin".split()
+PARTICLES = frozenset(
+    "of the and is in on for to at a an as by from with van von der den bin".split()
     + "de la le du des à au aux del da das do dos di della alla el al".split()
 )
 _BRAND = re.compile("[a-z]+[A-Z][a-z]")  # iPhone
@@ -169,7 +169,7 @@ class Tagged:
         may_begin_name |= is_name
         for first in np.flatnonzero(may_begin_name[:-2] & ~is_capital[1:-1]).tolist():
             end = first + 1
-            while end < len(is_name) - 1 and words.tokens[end] in _PARTICLES and words.edges[end] != SENTENCE:
+            while end < len(is_name) - 1 and words.tokens[end] in PARTICLES and words.edges[end] != SENTENCE:
                 end += 1
             if is_name[end] and words.edges[end] <= SPACE:
                 is_name[first:end] = True

@@ -135,6 +135,12 @@ class Words:
         line_start = self.text.rfind("\n", 0, self.span(word, word + 1)[0]) + 1
         return bool(_BULLET.match(self.text, line_start))
 
+    def is_example(self, first: int, end: int) -> bool:
+        """Return whether words stand as a lesson's examples do: in a sentence or list, in bold, or after a colon."""
+        is_in_sentence = self.edges[first] != SENTENCE or self.edges[end] != SENTENCE
+        is_introduced = any(mark in self.gaps[first] for mark in ":：*")
+        return is_introduced or is_in_sentence or self.is_in_list(first)
+
     def is_item(self, first: int) -> bool:
         """Return whether a sentence is in a list, or follows a label, rather than opening a bare line."""
         return bool(first and "\n" not in self.gaps[first]) or self.is_in_list(first)
