@@ -65,6 +65,7 @@ def test_a_sheet_shows_the_conversation_as_text_and_only_what_can_be_labelled(tm
         ("aaa", "s"),
     ]
     assert '"\'=1+1"' in ot.label_sheet(rows, tmp_path / "a.csv").read_text("utf-8")
+    assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")  # or Excel takes it for a code page
 
 
 def test_the_rate_is_corrected_verdict_by_verdict(tmp_path):

@@ -63,6 +63,10 @@ TOOLS = {  # a call and its result
         parts("model", {"functionCall": {"name": "weather"}, "thoughtSignature": "x"}, key="parts"),
         parts("user", {"functionResponse": {"name": "weather", "response": {"forecast": RESULT}}}, key="parts"),
     ],
+    "bedrock": [
+        parts("assistant", {"reasoningContent": {"reasoningText": {"text": EN}}}, {"toolUse": {"name": "weather"}}),
+        parts("user", {"toolResult": {"toolUseId": "c", "content": [{"text": RESULT}]}}),
+    ],
     "sharegpt": [{"from": "function_call", "value": '{"name": "weather"}'}, {"from": "observation", "value": RESULT}],
     "hermes": [{"from": "gpt", "value": '<tool_call>{"name": "f"}</tool_call>'}, {"from": "tool", "value": RESULT}],
 }
@@ -135,6 +139,32 @@ def test_a_conversation_that_is_saved_after_each_reply_counts_once(saved):
     assert len(ot.read_answers(saved([log[0], log[0] | {"conversation_id": "b"}]), language="auto")) == 2
 
 
+@pytest.mark.parametrize("name", [None, "id", "turn"])
+def test_so_does_one_without_a_conversation_id(saved, name):
+    texts = [ASK, FR, AGAIN, EN, "Merci !", "De rien."]
+    log = [{"messages": chat(*texts[: 2 * n])} | ({name: n} if name else {}) for n in (1, 2, 3)]
+    assert ot.read_answers(saved(log), language="auto")["answer"].tolist() == texts[1::2]
+    others_with_that_reply = [log[0]] * 3
+    assert len(ot.read_answers(saved(log[:2] + others_with_that_reply), language="auto")) == 2 + 3
+
+
+def test_wildchats_count_of_turns_and_its_detected_language(saved):
+    path = saved([{"conversation": chat(ASK, FR, "Say that in English.", EN), "turn": 2, "language": "French"}])
+    with pytest.warns(UserWarning, match="columns={'language': ''}"):
+        ot.read_answers(path, language="auto")
+    scored = ot.score(ot.read_answers(path, language="auto", columns={"language": ""}))
+    assert scored[["turn", "language", "language_original"]].values.tolist() == [
+        [1, "fr", "French"],
+        [2, "en", "French"],
+    ]
+
+
+def test_an_empty_reply_beside_no_calls_is_an_empty_answer(saved):
+    reply = {"role": "assistant", "content": "", "tool_calls": []}
+    path = saved([{"messages": [*chat(ASK), reply]}])
+    assert ot.score(ot.read_answers(path, language="auto"))["verdict"].tolist() == ["empty"]
+
+
 def test_a_user_who_left_after_the_greeting_does_not_spoil_the_log(saved):
     greeting = chat("", "Bonjour !")[1:]
     path = saved([{"items": [*greeting, *chat(ASK, FR)]}, {"items": greeting}])
@@ -162,6 +192,8 @@ def test_fastchats_answers(saved):
         ot.read_prompts(saved([row]), language="fr")
     joined = ot.read_answers(saved([row | {"turns": [ASK, AGAIN]}]), language="auto")
     assert joined[["prompt", "history"]].values.tolist() == [[ASK, []], [AGAIN, chat(ASK, FR)]]
+    with pytest.warns(UserWarning, match="do not use"):
+        assert "gold" not in ot.read_prompts(saved([row | {"turns": [ASK, AGAIN]}]), language="auto")
 
 
 @pytest.mark.parametrize("column", ["prediction", "answer", "model_answer", "prediction_text"])
@@ -214,7 +246,7 @@ def test_a_replay_on_a_server_is_paired_with_its_log(saved, by):
     baseline = "old" if by == "model" else "Log"
     summary = ot.summarize(scored, metrics="on_target", by=by, baseline=baseline, resamples=10_000)
     assert summary["value"].tolist() == [0.5, 1] and summary["test"][1] == "paired"
-    assert summary["p"][1] == pytest.approx(2 / 2**8, abs=0.003)  # the sign test on eight ids
+    assert summary["p"][1] == pytest.approx(2 / 2 ** len(TOOLS), abs=0.002)  # the sign test on the ids
 
 
 def log_of(good, bad, topic="à Lyon", **columns):

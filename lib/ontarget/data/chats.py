@@ -26,7 +26,7 @@ _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "parts")
 _OTHER_PARTS = (  # they hold no text that was said to the other side
     *("image", "image_url", "input_image", "audio", "audio_url", "input_audio", "video", "video_url"),
     *("file", "input_file", "document", "inline_data", "inlineData", "file_data", "fileData"),
-    *("thinking", "redacted_thinking", "reasoning", "thoughtSignature"),
+    *("thinking", "redacted_thinking", "reasoning", "reasoningContent", "thoughtSignature"),
 )
 # The names of parts, or of the Responses API's items, such as `server_tool_use` or `functionResponse`.
 _CALL = re.compile(r".*(tool_?use|call)|executable_?code|mcp_(list|approval)_.*|reasoning", re.I)
@@ -169,7 +169,8 @@ def _turns_in(n: int, message: dict) -> list[Turn]:
     results = [{"role": "tool", "content": _result_text(part)} for part in parts if _RESULT.fullmatch(_kind(part))]
     if results and not turn["content"]:
         return results
-    has_other_parts = isinstance(content, list | np.ndarray) or not fields.keys().isdisjoint(_CALLS)
+    has_calls = any(as_list(fields.get(key)) for key in _CALLS)  # vLLM lists none beside every reply
+    has_other_parts = has_calls or isinstance(content, list | np.ndarray)
     if fields.get("is_silent") or (role == "assistant" and not turn["content"] and has_other_parts):
         turn["is_silent"] = "yes"
     return [*results, turn]

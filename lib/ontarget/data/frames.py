@@ -21,12 +21,13 @@ from ontarget.columns import (
 )
 from ontarget.data import chats, names
 from ontarget.data.cells import as_list, as_text, is_prose
+from ontarget.data.logs import CONVERSATION_IDS
 from ontarget.errors import InputError, check_columns
 from ontarget.values import has_text, is_missing
 
 MAX_ANSWER = 100_000  # characters
 _USED_IN_PROMPTS = (*PROMPT, "script", "system", "context", "messages", "history", "gold", "split", "task", "set")
-_IN_A_LOG = ("turn", "response", "model")
+_IN_A_LOG = ("turn", "turn_original", "model", "request", "response", "answer", "finish", "error", *CONVERSATION_IDS)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -73,7 +74,8 @@ def unused_columns(prompts: pd.DataFrame) -> list[str]:
     if names.is_ours(prompts):
         return []
     texts = prompts["prompt"] if "prompt" in prompts else prompts["source_text"]
-    expected = (*_USED_IN_PROMPTS, *_IN_A_LOG) if "turn" in prompts else _USED_IN_PROMPTS
+    is_log = "turn" in prompts or "finish" in prompts
+    expected = (*_USED_IN_PROMPTS, *_IN_A_LOG) if is_log else _USED_IN_PROMPTS
     unused = []
     for name in prompts:
         is_used = name in (*expected, "id_original") or ("gold" in prompts and names.is_source_of_gold(prompts, name))
@@ -209,7 +211,7 @@ def wanted_variety(value: Any, may_be_open: bool) -> str:
 
 def as_chat_log(frame: pd.DataFrame, kind: names.Kind) -> pd.DataFrame | None:
     """Return the rows with whole conversations in `messages`, or None if the texts to read have their own column."""
-    if names.is_ours(frame) or "turn" in frame:
+    if names.is_ours(frame):
         return None
     if "messages" not in frame:
         for column in frame.filter(["prompt", "answer"]).columns[:1]:

@@ -1,6 +1,7 @@
 """Give a chat log a row for each turn, and the names that say which rows belong together."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -31,6 +32,7 @@ def turn_by_turn(log: pd.DataFrame, *, with_open_turns: bool) -> pd.DataFrame:
 
     A last turn that awaits its reply gets a row only `with_open_turns`, or if its conversation has no other.
     """
+    log = log.rename(columns=spare_names(list(log), ["turn"]))  # WildChat's and LMSYS's is the number of turns
     chat_rows = []
     for n, row in enumerate(log.to_dict("records"), 1):
         conversation = chats.turns(n, row["messages"])
@@ -39,11 +41,11 @@ def turn_by_turn(log: pd.DataFrame, *, with_open_turns: bool) -> pd.DataFrame:
             conversation.append({"role": "user", "content": prompt})
         if all(turn["role"] != "user" for turn in conversation):  # the user left after a greeting
             conversation = []
-        question = as_text(row.get("question")) or as_text(row.get("id")) or str(n)
-        chat_rows.append(row | {"messages": conversation, "question": question})
+        chat_rows.append(row | {"messages": conversation, "question": as_text(row.get("question"))})
 
     rows = []
-    for row in _without_earlier_copies(chat_rows):
+    for n, row in _without_earlier_copies(chat_rows):
+        row["question"] = row["question"] or as_text(row.get("id")) or str(n)
         conversation = row["messages"]
         ends = _ends_of_replies(conversation)
         if not ends or (with_open_turns and ends[-1] < len(conversation)):
@@ -60,17 +62,26 @@ def _ends_of_replies(conversation: list[chats.Turn]) -> list[int]:
     return [end for start, end in zip(starts, ends) if chats.reply_in(conversation[start + 1 : end]) is not None]
 
 
-def _without_earlier_copies(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Leave out a conversation that another with its id continues, as in a log that is saved after each reply."""
-    beginnings = set()
+def _without_earlier_copies(rows: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the numbered rows but those that another continues, as in a log that is saved after each reply.
+
+    Their `id` may differ, since it often names a request. A row stands for only one copy of each of its beginnings,
+    since many users may get the same reply to a greeting.
+    """
+    continuations: Counter[str] = Counter()
     wholes = []
     for row in rows:
         so_far = digest([row["question"], *(as_text(row.get(name)) for name in SYSTEM)])
         for turn in row["messages"]:
-            beginnings.add(so_far)
             so_far = digest([so_far, turn])
+            continuations[so_far] += 1
+        continuations[so_far] -= 1
         wholes.append(so_far)
-    return [row for row, whole in zip(rows, wholes) if whole not in beginnings]
+    for n, (row, whole) in enumerate(zip(rows, wholes), 1):
+        if continuations[whole] > 0:
+            continuations[whole] -= 1
+        else:
+            yield n, row
 
 
 def with_unique_ids(prompts: pd.DataFrame) -> pd.DataFrame:

@@ -47,7 +47,7 @@ _KNOWN = {*_ROLES, *_GOLDS, "question_id", "text", "source", "target", "task", "
 _PARTS = {"system": ALIASES["system"], "context": ALIASES["context"], "gold": (*_GOLDS, "answer", "answers")}
 _MAX_GOLD = 100  # characters. An answer must hold a gold one word for word, which no answer does for an essay
 # Beside one of these, the `answer` of a prompt is a model's, or the letter of an option.
-_NOT_BESIDE_GOLD = {"model", "method", "finish", "verdict", "filtered", "options", "choices", "option_a"}
+_NOT_BESIDE_GOLD = {"model", "method", "finish", "verdict", "filtered", "answer_id", "options", "choices", "option_a"}
 
 # Words in a name that we do not know, which suggest what its column holds.
 _WANTED_WORDS = set("target tgt trg wanted expected desired requested answer response reply output out gen to".split())
@@ -220,7 +220,7 @@ def _with_chosen(frame: pd.DataFrame, columns: Columns, kind: Kind) -> pd.DataFr
         if not chosen and role in _PARTS:  # the user says that there is none
             displaced.update(_PARTS[role])
         elif role == "language":
-            displaced.update(_TARGET_LANGUAGES)
+            displaced.update(["language", *_TARGET_LANGUAGES])
     if kind != "prompts" and "answer" not in renames.values():
         displaced -= {"answer", "answers"}
     frame = frame.rename(columns=spare_names(list(frame), sorted(displaced - set(renames))) | renames)

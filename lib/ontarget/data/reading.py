@@ -284,7 +284,7 @@ def _filled_in(path: Path, frame: pd.DataFrame, column: str, variety: str) -> li
             if set(others) - {variety.partition("-")[0]}:
                 warnings.warn(
                     f"{path} names the {column} of every row ({', '.join(others[:5])}), so "
-                    f"{column}={variety!r} was not used. To want one language in all rows, pass it to ot.score.",
+                    f"{column}={variety!r} was not used. To use it in all rows, pass columns={{{column!r}: ''}}.",
                     stacklevel=4,
                 )
     return [cell if has_text(cell) else variety for cell in cells]

@@ -1,5 +1,6 @@
 """The spreadsheet in which a person labels answers."""
 
+import codecs
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def write_sheet(rows: pd.DataFrame, path: str | Path) -> Path:
         write(rows, partial)
         if path.suffix.lower() == ".xlsx":
             _lay_out(partial)
+        else:  # without this mark, a spreadsheet garbles all but ASCII
+            partial.write_bytes(codecs.BOM_UTF8 + partial.read_bytes())
     return path
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import babel
 import regex
 
-_SMALL_NUMBER = regex.compile(r"\p{No}")
+_SMALL_NUMBER = regex.compile(r"(?!(?<=\p{Lu}\p{Ll}?[₀-₉]?)[₀-₉])\p{No}")  # but for those of a formula, as in CO₂
 _OTHER_DIGIT = regex.compile(r"[^\D0-9]")
 _LATEX = [
     (regex.compile(r"\\(?:text|math|box|fbox|mbox|[dt]?frac)[a-z]*(?=\{)|\\!"), ""),

@@ -17,6 +17,7 @@ _WORD = regex.compile(
 )
 # In other scripts a mark is a vowel, and no accent.
 _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}]\p{M}*)\p{M}")
+_SAME_LETTERS = str.maketrans("ı♯یک", "i#يك")  # Persian is also typed with the Arabic yeh and kaf
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}]+")
 _REACH = 4  # characters by which a longer word may stand out on either side
@@ -63,7 +64,7 @@ def fold(word: str) -> str:
     word = unicodedata.normalize("NFC", _ACCENT.sub("", word))
     if regex.match(r"\p{Han}", word):
         return _simplifier().convert(word)
-    return word.replace("ı", "i").replace("♯", "#")
+    return word.translate(_SAME_LETTERS)
 
 
 @cache
@@ -117,7 +118,7 @@ def _is_inside_another_word(text: str, start: int, end: int) -> bool:
     """Return whether a Chinese, Japanese or Korean word list reads this span as part of something else.
 
     That is a longer word (印度 in 印度尼西亚), or a commoner one across its start (京都 in 東京都). One more character
-    at the end is a suffix such as "city", except in katakana.
+    at the end is a suffix such as "city", except in katakana. A commoner word after it stands alone: 美国加州.
     """
     if not _CJK.fullmatch(text, start, end):
         return False
@@ -135,10 +136,13 @@ def _is_inside_another_word(text: str, start: int, end: int) -> bool:
 
     heads = [before[i:] for i in range(len(before))]
     tails = [after[: i + 1] for i in range(len(after))]
-    longer_words = [head + span + tail for head in heads for tail in ["", *tails]]
-    longer_words += [span + tail for tail in tails if len(tail) > 1 or regex.match(r"\p{Katakana}", tail)]
-    if any(word in frequencies for word in longer_words):
+    if any(head + span + tail in frequencies for head in heads for tail in ["", *tails]):
         return True
+    for tail in tails:
+        if regex.match(r"\p{Katakana}", tail) and span + tail in frequencies:
+            return True
+        if len(tail) > 1 and frequencies.get(span + tail, 0) > frequencies.get(tail, 0):
+            return True
     if language == "ko" or span not in frequencies:
         return False
     return any(frequencies.get(head + span[0], 0) > frequencies[span] for head in heads)

@@ -20,7 +20,7 @@ _NAME = regex.compile(r"\W*[\p{Lu}\d](?:.*\s\W*[\p{Lu}\d])?\S*\s*")  # first and
 _YEAR = regex.compile(r"1\d{3}|20\d\d")
 _BOX = regex.compile(r"\\(?:boxed|fbox)(\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})")  # with braces three deep
 _ASIDE = regex.compile(r"(?<!\\)\((?<=\d[^=+×*/:\d]{1,40})[^()]*\)(?![^=]*=)")  # "18 eggs (6 × 3)"
-_UNIT = regex.compile(r"[\s*$}-]*([\p{Han}\p{Hangul}\p{Katakana}%]|\p{L}[\p{L}\p{M}]?)")  # how the next word begins
+_UNIT = regex.compile(r"[\s*$}-]*([\p{L}%])")  # how the next word begins, so that "3 h" is "3 hours"
 _FULL_STOP = r"[.!?؟।。！？]\p{P}{0,3}"
 _ABBREVIATION = r"\b(?:\p{Lu}\p{Ll}?|\p{Ll}|\d\d?|Mrs|Prof|Inc|Ltd|Gen|Rev|vs|bzw|Sra|EE|UU|им|св)\."  # "F.", "3. Mai"
 _SENTENCE_BREAK = regex.compile(
@@ -106,17 +106,18 @@ def _is_sum(row: dict, question: str, phrases: list[Text]) -> bool:
 def _results(answer: str, question: str, language: str) -> set[Decimal]:
     """Return the last number that does not restate the question: 18 in "18 eggs in 3 days".
 
-    A closing sentence whose numbers all seem restated may be the result after all, so its last number counts too.
+    A restated number has the question's unit, or none: 20 in "$18, down from $20". A closing sentence whose numbers
+    all seem restated may be the result after all, so its last number counts too.
     """
     given = {_quantity(question, number) for number in find_numbers(question, language)}
+    given |= {(value, "") for value, _ in given}
     results: set[Decimal] = set()
     for sentence in reversed(_SENTENCE_BREAK.split(answer)):
         sentence = _ASIDE.sub("", sentence)
         numbers = find_numbers(sentence, language)
         for number in reversed(numbers):
-            value, unit = _quantity(sentence, number)
             is_computed = sentence[: number.start].rstrip(" $*\\").endswith("=")
-            if is_computed or not unit or (value, unit) not in given:
+            if is_computed or _quantity(sentence, number) not in given:
                 return results | {_signed(number)}
         if not results:
             results.update(map(_signed, numbers[-1:]))
