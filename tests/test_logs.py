@@ -249,6 +249,15 @@ def test_a_replay_on_a_server_is_paired_with_its_log(saved, by):
     assert summary["p"][1] == pytest.approx(2 / 2 ** len(TOOLS), abs=0.002)  # the sign test on the ids
 
 
+def test_a_log_without_ids_is_paired_with_its_replay(saved):
+    path = saved([{"prompt": f"{ASK} Jour {n}.", "response": EN} for n in range(6)])
+    with pytest.warns(UserWarning, match="do not use"):
+        replayed = ot.read_prompts(path, language="auto").assign(answer=FR, method="Replay")
+    scored = ot.score(pd.concat([ot.read_answers(path, language="auto").assign(method="Log"), replayed]))
+    summary = ot.summarize(scored, metrics="on_target", baseline="Log", resamples=10_000)
+    assert summary["test"][1] == "paired" and summary["p"][1] == pytest.approx(2 / 2**6, abs=0.005)
+
+
 def log_of(good, bad, topic="à Lyon", **columns):
     answers = [FR] * good + [EN] * bad
     return [

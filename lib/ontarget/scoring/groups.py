@@ -123,7 +123,9 @@ def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
     if baseline:
         texts = _prompt_texts(frame)
         texts_per_name = texts.groupby(_numbered(prompt_sets.assign(_name=names))).nunique()
-        if texts_per_name.max() > 1:  # the ids may be the row numbers of different files
+        is_baseline = frame[list(baseline)].isin({column: [value] for column, value in baseline.items()}).all(axis=1)
+        share_no_name = set(names[is_baseline]).isdisjoint(names[~is_baseline])  # as a log without ids and its replay
+        if share_no_name or texts_per_name.max() > 1:  # or the ids are the row numbers of different files
             items["_name"] = (_earlier_prompts(frame) + texts).fillna(names)
     return frame.assign(
         _question=pd.factorize(questions, sort=True)[0],

@@ -1,5 +1,6 @@
 """Find a phrase in a text as whole words, however they are spelled and inflected."""
 
+import math
 import unicodedata
 from collections.abc import Collection
 from functools import cache, lru_cache
@@ -21,6 +22,7 @@ _SAME_LETTERS = str.maketrans("ı♯یک", "i#يك")  # Persian is also typed wi
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}]+")
 _REACH = 4  # characters by which a longer word may stand out on either side
+_UNLISTED = 1e-9  # the frequency of a character that the word list lacks
 
 # "And", "in", "to", "as" and the article, which Arabic and Hebrew join to the next word.
 _CLITICS = regex.compile(r"[وف]?(?:[بك]?(?:ال)?|لل?)|ו?(?:כ?ש)?(?:[בכל]|מ?ה?)")
@@ -117,8 +119,8 @@ def _lemma(word: str, language: str) -> str:
 def _is_inside_another_word(text: str, start: int, end: int) -> bool:
     """Return whether a Chinese, Japanese or Korean word list reads this span as part of something else.
 
-    That is a longer word (印度 in 印度尼西亚), or a commoner one across its start (京都 in 東京都). One more character
-    at the end is a suffix such as "city", except in katakana. A commoner word after it stands alone: 美国加州.
+    Either the likeliest split into words has none that begins there (京都 in 東京都), or a longer word does (印度 in
+    印度尼西亚). That is not so with one more character such as "city", except in katakana, nor with a commoner word.
     """
     if not _CJK.fullmatch(text, start, end):
         return False
@@ -134,15 +136,22 @@ def _is_inside_another_word(text: str, start: int, end: int) -> bool:
         before, span, after = ("".join(map(fold, part)) for part in (before, span, after))
     frequencies = wordfreq.get_frequency_dict(language)
 
-    heads = [before[i:] for i in range(len(before))]
-    tails = [after[: i + 1] for i in range(len(after))]
-    if any(head + span + tail in frequencies for head in heads for tail in ["", *tails]):
+    split_at_start = _likelihood(before, frequencies) * _likelihood(span + after, frequencies)
+    if not math.isclose(split_at_start, _likelihood(before + span + after, frequencies)):
         return True
-    for tail in tails:
+    for length in range(1, len(after) + 1):
+        tail = after[:length]
         if regex.match(r"\p{Katakana}", tail) and span + tail in frequencies:
             return True
-        if len(tail) > 1 and frequencies.get(span + tail, 0) > frequencies.get(tail, 0):
+        if length > 1 and frequencies.get(span + tail, 0) > frequencies.get(tail, 0):
             return True
-    if language == "ko" or span not in frequencies:
-        return False
-    return any(frequencies.get(head + span[0], 0) > frequencies[span] for head in heads)
+    return False
+
+
+def _likelihood(text: str, frequencies: dict[str, float]) -> float:
+    """Return the product of the words' frequencies, in the split of the text that makes it largest."""
+    best = [1.0]  # for each beginning of the text
+    for end in range(1, len(text) + 1):
+        splits = [best[start] * frequencies.get(text[start:end], 0) for start in range(end)]
+        best.append(max(*splits, best[-1] * _UNLISTED))
+    return best[-1]
