@@ -7,16 +7,21 @@
 # ending     what may follow a name's stem. It is cut off CLDR's names, unless `cut` says what is
 # names      names that CLDR lacks
 # and        what joins two names
+# but        what parts two clauses, as `and` and a comma do
 # in         the name as the medium: "in French". It is a request beside `answer` or `write`, or with only `filler`
 # into       the name as a goal. It is a request beside `translate`
 # asks       a request by itself: "switch to French"
 # mention    not a request after all
-# subject    words of that language are the subject
-# not        the language is refused
+# aside      in the name's clause: what is to be in that language is not the answer, but code comments or the like
+# subject    words of that language are the subject;  study: no, advice on learning it is
+# not        turns a request into a refusal
+# enough     a refusal by itself: "no more French"
 # always     the request stands for later turns;  once: it does not
 # if         opens a condition
 # same       asks for the user's own language
-# pasted     before a colon, says that material follows
+# pasted     before a colon or on a first line, says that material follows
+# dear       opens a letter, which is material even without a colon
+# wonders    asks about a quotation, or about words of another script on the same line
 
 en:
   names: {mandarin: zh, mandarin chinese: zh, farsi: fa, tagalog: fil, castilian: es, hinglish: hi-Latn, chinese (traditional): zh-Hant, chinese (simplified): zh-Hans}
@@ -34,7 +39,7 @@ en:
     - (^\W*|[,;:(-] ?|\b(\w+ly|please|pls|plz|you|u|and|but|then|now|just|always|also|so|must|should|will|(you|sure|remember|need|is|are|task|job) to|help me|don't|not|never|on|mind|keep|stop) )((re-?)?writ(e|ing)|explain|describe|summari[sz]e|tell|give|say|repeat|put|make|do (it|this|that|so|the|everything)|draft|compose|create|generate|produce|provide|prepare|craft|list|outline|present|rephrase|paraphrase|reword|express|keep|send|output|return|deliver|develop|design|invent|come up|discuss|compare|define|elaborate|narrate|construct|formulate|render|redo|expand|share|show|help|greet|ask me|address|solve|edit|format|introduce|plan)
     - (must|should|shall|will|to|needs? to|has to|can (it|this|that))( \w+ly| all| only| always)? be|(want|need|like|prefer|have|get|love) (it|this|that|them|everything|an?|the)\b(?! (book|film|movie|song|class|course|exam|test|degree|job|interview|meeting))|(please|pls|plz)\W*$
     - (be|^\W*(include|output|add) .*) written in X|\d+ (words|sentences|paragraphs) in X|^\W*(?!\w+(ed|ing|s)\b)\w+ (only )?in X
-  translate: (?<!\b(i|we|they|how to|how do i) )translat(e|ing)|translations?(?! (was|is|were))|X version|convert|turn (it|this|that)|render|locali[sz]e|(change|rewrite) (it|this|that|the following)
+  translate: (?<!\b(i|we|they|how to|how do i|(take|cost|hard|difficult)s? to) )translat(e|ing)|translations?(?! (was|is|were))|X version|convert|turn (it|this|that)|render|locali[sz]e|(change|rewrite) (it|this|that|the following)
   asks:
     - (^\W*|[,;:(] ?|\b(please|pls|you|(you|we) (can|may|could)|and|but|then|now|just|only|always|must|should|we|let's|you to|don't|not|never|mind|stop|keep|on) )(us(e|ing)|speak(ing)?|talk|write|(switch(ing)?|go|change|revert|return|stick|default)( back| over)? (to|with)|back to)( only| just| both| the| plain| simple| formal| american| british| brazilian){0,2} X(?=\s*($|[^\w\s'-])| (language|only|please|now|again|instead|for|from|to|in|with|and|as|when|at|so|throughout|anymore|exclusively|unless|even)\b)
     - (^\W*|[,;:(] ?)(only |just |now )?X,? (only|please|pls|plz)(?=\s*($|[^\w\s]))|^\W*(only|no more|no|not) X(?=,? please|\W*$)
@@ -64,8 +69,14 @@ en:
   always: always|from now|from here|going forward|henceforth|(every|all|each|any)( of)?( your| my| future| further)* (answers?|repl\w+|responses?|messages?)|(everything|whatever|anything) (that )?i|rest of (this|the|our)|until i|in (the )?future
   once: this (one|time|once|question)|just once|(next|following) (question|one)|that again
   if: (?<!even )(if|when|whenever)
-  same: in (the same language|(my|their|the \w+'s)( own)? language|(the|whatever|whichever) language (of|that|in which|used|i|the|they))|(match|mirror|use) (the \w+'s|my|their) language
-  pasted: summari[sz]e|tl;dr|translate|proofread|classify|(this|following|these|that|the|an?|my) (\w+ )?(e-?mails?|messages?|letter|text|review|passage|article|note|post|comment|ticket|log|transcript|document|paragraph|sentence|prompt)|wrote|says|said|mean
+  same: in (the same language|(my|their|the \w+'s)( own)? language|(the|whatever|whichever) language (of|that|in which|used|i|the|they))|(match|mirror|use) (the \w+'s|my|their) language|(?<!(not|n't|never) )(match|mirror|follow|use|adapt to) the language (of (the|each) (user|customer|client|question|message|query|input)|used|(that )?(the \w+|they) (writ|us|speak)\w*)|detect .*language,? and (reply|respond|answer) in (it|that language|kind)|(unless|switch (\w+ )?(if|when)) .{0,30}(writes?|speaks?|uses?|asks? in|is in)\b.{0,12} (another|a different) language
+  pasted: summari[sz]e|tl;dr|translate|proofread|classify|(this|following|these|that|the|an?|my) (\w+ )?(e-?mails?|messages?|letter|text|review|passage|article|note|post|comment|ticket|log|transcript|document|paragraph|sentence|prompt)|(wrote|says|said)(?![^.]*\.)|mean
+  but: but|whereas|while
+  enough: (^\W*|[,;] ?|\b(that's|that is|ok|okay|please|can|now|let's) )(enough|stop|quit|drop|no more)( with| of)?( the)? X(?=\s*($|[^\w\s'-])| (now|please|for|thanks|already)\b)
+  aside: (code|inline) comments|comments in (the |your )?code|docstrings|identifiers|(variable|function|file) names|commit messages|search queries|tool calls|^\W*((but|and|always|please|you (may|can|should)) )*(think|reason)( \w+ly)? in X
+  wonders: what|how|why|mean(s|ing)?|explain|difference|pronounce|who|when (do|to|should)|tell me|i|me|my
+  study: (tips|advice|best way|how (long|can i|do i|should i|to))\b.{0,20} (study|learn|improve)(ing)?
+  dear: dear|hi|hello
 
 fr:
   cut: $
@@ -75,7 +86,7 @@ fr:
   in: (en|dans un)( langue| bon)? Xe?
   into: (en|vers l[e']|vers la langue) ?Xe?
   answer: reponds|repond|repondes|repondi?ez|exprime-toi|exprimez-vous|repondre|reponses?|repondras|parle-moi|parlez|parlons|me parler|continu(e|ez|ons|er)|discutons
-  write: (re)?ecri(s|vez|re)|redige[zr]?|explique[zr]?|decri(s|vez|re)|resume[zr]?|dis|dites|dire|donne[zr]?|raconte[zr]?|fais|faites|faire|refais|reformule[zr]?|compose[zr]?|cree[zr]?|genere[zr]?|presente[zr]?|propose[zr]?|fourni(s|ssez|r)|repete[zr]?|mets|mettez|(doit|doivent|devra|devrait|devront) (\w+ )?etre|je (le |la )?(veux|voudrais)|j'aimerais|s'il (te|vous) plait|stp|svp
+  write: (re)?ecri(s|vez|re)|redige[zr]?|explique[zr]?|decri(s|vez|re)|resume[zr]?|dis|dites|dire|donne[zr]?|raconte[zr]?|fais|faites|faire|refais|reformule[zr]?|compose[zr]?|cree[zr]?|genere[zr]?|presente[zr]?|propose[zr]?|fourni(s|ssez|r)|repete[zr]?|mets|mettez|(doit|doivent|devra|devrait|devront) (\w+ )?etre|je (le |la )?(veux|voudrais)|j'aimerais|s'il (te|vous) plait|stp|svp|envoie|envoyez
   translate: tradui(s|sez|re)|traduction
   asks: (utilise[zr]?|emploie|employez|(re)?pass(e|ez|ons|er) (a|au|en)|reviens (a|au|en)|revenons (a|au|en))( uniquement| seulement| pas| plus)?( l'| le | la langue | )Xe?|(^\W*|, )parle (en )?X|^\W*langue( de (la )?reponse)? ?:\s*X
   filler: s'il (te|vous) plait|stp|svp|merci|mais|et|maintenant|seulement|uniquement|plutot|aussi|la meme chose|pareil|cette fois|non|oui|pas|tout|toujours
@@ -87,8 +98,14 @@ fr:
   always: toujours|desormais|dorenavant|a partir de maintenant|a l'avenir|toutes (tes|vos) reponses
   once: cette fois|cette question
   if: (?<!meme )(si|quand|lorsque)
-  same: dans (la meme langue|la langue d\w+|ma langue|sa langue)
+  same: dans (la meme langue|la langue d\w+|ma langue|sa langue)|sauf si .{0,30}(ecrit|parle).{0,12} autre langue|adapte\S* a la langue
   pasted: resume[zr]?|tradui\w+|corrige[zr]?|(ce|cet|cette|le|la) (texte|message|mail|e-mail|courriel|lettre|article|phrase|avis)|suivante?
+  but: mais
+  enough: (^\W*|, )(assez d[e']|ca suffit,?( avec)? l[e']|arrete[z]?( avec)? l[e']|plus d[e']|fini l[e']) ?X(?= ?($|[^\w\s])| (merci|maintenant|s'il|stp|svp))
+  aside: commentaires (de|du|dans le) code|noms de variables|requetes de recherche
+  wonders: signifie|veut dire|comment (on|se|dit)|pourquoi|quoi|quelle?
+  study: (conseils|comment|meilleure facon)\b.{0,20} (apprendre|etudier|ameliorer)
+  dear: cher|chere|bonjour|madame|monsieur
 
 de:
   ending: (e[nmrs]?)?
@@ -97,7 +114,7 @@ de:
   in: (auf|in)( (einfachem|gutem|leichtem|klarem|formellem))? X|in (der )?Xe[rn] sprache|im Xen(?= ?[.!]?$)
   into: (ins|in das|auf|in|nach|zu|in die) Xe?
   answer: (be)?antworte(n|st)?|antwort|sprich|sprechen (sie|wir)|rede|reden (sie|wir)|lass uns|weiter(machen)?|kommuniziere
-  write: schreibe?|schreiben sie|(verfass|erklar|erlauter|beschreib|erzahl|formulier|erstell|wiederhol|nenn|generier)(e|en)?|fasse?|fassen sie|gib|geben sie|sage?|mache?|(kannst|konntest|wurdest) du|konn(t)?en sie|bitte|geht (das|es)|(soll|muss|sollte) .* sein|hatte gern|mochte (es|das|die|den|eine?n?)
+  write: schreibe?|schreiben sie|(verfass|erklar|erlauter|beschreib|erzahl|formulier|erstell|wiederhol|nenn|generier)(e|en)?|fasse?|fassen sie|gib|geben sie|sage?|mache?|(kannst|konntest|wurdest) du|konn(t)?en sie|bitte|geht (das|es)|(soll|muss|sollte) .* sein|hatte gern|mochte (es|das|die|den|eine?n?)|schicke?
   translate: ubersetz(e|en|ung)?|ubertrage?
   asks: (sprich|sprechen sie|rede|verwende|benutze|nutze|verwenden sie|(lass|lasst) uns|wechsle|wechsel|zuruck)( (bitte|nur|ab|jetzt|wieder|mit|mir|zu|auf|kein|nicht|mehr|ausschliesslich))* X|^\W*(antwort)?sprache ?:\s*X|^\W*X,? bitte|^\W*(bitte|ab jetzt)( (nur|noch|wieder|kein))* X\W*$
   filler: bitte|danke|aber|und|jetzt|nun|nur|nochmal|noch einmal|das|gleiche|dasselbe|auch|lieber|nein|ja|nicht|diesmal|immer|wieder|alles
@@ -107,8 +124,14 @@ de:
   always: immer|stets|ab (jetzt|sofort)|von (nun|jetzt) an|kunftig|in zukunft
   once: diesmal|dieses mal|diese frage
   if: (?<!auch |selbst )(wenn|falls)
-  same: in (der(selben| gleichen) sprache|der sprache|meiner sprache)
+  same: in (der(selben| gleichen) sprache|der sprache|meiner sprache)|(ausser|es sei denn).{0,40} anderen sprache|passe? dich der sprache
   pasted: fasse?|zusammen\w*|ubersetz\w*|korrigier\w*|(dies\w+|folgende\w*) (text|nachricht|e-?mail|mail|brief|artikel|satz)
+  but: aber|sondern
+  enough: (^\W*|, |bitte |jetzt )(kein X mehr|(genug|schluss mit|hor auf mit)( dem)? X(?= ?($|[^\w\s])| (jetzt|bitte|danke|fur)))
+  aside: code-?kommentare|kommentare im code|variablennamen|bezeichner|suchanfragen
+  wonders: bedeutet|heisst|wie|warum|was ist
+  study: tipps.* lernen|wie (lerne|verbessere) ich
+  dear: sehr geehrter?|lieber?|hallo
 
 es:
   cut: o$
@@ -118,18 +141,24 @@ es:
   in: (en|usando( solo)?( el)?)( (el )?idioma| lengua| un)? X[aoe]?
   into: (al|a|en)( idioma)? X[aoe]?
   answer: (respond|contest)(e|a|er|ar|as|es)(me|lo)?|respuestas?|(habla|hable)(me|mos)|hablarme|hables|sigamos|continua|continuemos|(^\W*|favor )habla
-  write: (re)?(escrib|redact|explic|expliqu|describ|resum|cuent|gener|cre|repit|repet|elabor|proporcion|present|reformul)(e|a|ir|ar|as)(me|nos)?(l[oa])?|di(me)?(lo)?|dame(lo)?|darme|decir(me)?(lo)?|haz(me)?(lo)?|hacer(lo)?|ponlo|debe (estar|ser)|(lo |la )?(quiero|necesito|quisiera)(?! (aprender|hablar|mejorar))|por favor|porfa
+  write: (re)?(escrib|redact|explic|expliqu|describ|resum|cuent|gener|cre|repit|repet|elabor|proporcion|present|reformul)(e|a|ir|ar|as)(me|nos)?(l[oa])?|di(me)?(lo)?|dame(lo)?|darme|decir(me)?(lo)?|haz(me)?(lo)?|hacer(lo)?|ponlo|debe (estar|ser)|(lo |la )?(quiero|necesito|quisiera)(?! (aprender|hablar|mejorar))|por favor|porfa|(manda|envia)me
   translate: traduc(e|ir|cion)(me)?(l[oa])?|traduzca\w*|pasa(lo)?
   asks: (usa|uses|utiliza|utilice|use|cambia (a|al)|cambiemos (a|al)|vuelve (a|al)|volvamos (a|al)|hablemos)( solo| unicamente)?( el)?( idioma)? X[aoe]?(?! (?!para|por|en|y)\w)|(^\W*|ahora )solo X[aoe]?\W*$|^\W*idioma( de respuesta)? ?:\s*X[aoe]?
   filler: por favor|porfa|gracias|pero|y|ahora|solo|mejor|tambien|lo mismo|otra vez|no|si|todo|siempre
   mention: (lei|vi|compre|recibi|escribio|hablaba|(mi|su) \w+ (me )?(habla|escribe|responde)|hablo|escribo|esta|estaba|(?<!estar |ser )escrit[oa]s?(?= en X)|aprender a|como \w+r)( (?!y\b|pero)\w+){0,3} en X[aoe]?|(libros|peliculas|series|canciones|mejorar|pensar|entrevista) en X[aoe]?
-  subject: como (se )?(dice|digo|decir|escribe|pronuncia|llama|traduce).* X[aoe]?|(significan?|quiere decir).* X[aoe]?s?|(?<!\d )(palabras?|expresion(es)?|frases|verbos?|gramatica|modismos?|terminos?|vocabulario)( Q)? (en |del )?X[aoe]?s?|ensename X[aoe]?
+  subject: como (se )?(dice|digo|decir|pido|pregunto|escribe|pronuncia|llama|traduce).* X[aoe]?|(significan?|quiere decir).* X[aoe]?s?|(?<!\d )(palabras?|expresion(es)?|frases|verbos?|gramatica|modismos?|terminos?|vocabulario)( Q)? (en |del )?X[aoe]?s?|ensename X[aoe]?
   not: (no|nunca|deja de|en (vez|lugar) de|sin|nada de)( (?!solo|sino|y\b|otro|olvides)\w+){0,3} X[aoe]?
   always: siempre|a partir de ahora|de ahora en adelante|desde ahora|todas tus respuestas
   once: esta vez|esta pregunta
   if: (?<!incluso )(si|cuando)
-  same: en (el mismo idioma|el idioma (del|que|en)|mi idioma|su idioma)
+  same: en (el mismo idioma|el idioma (del|que|en)|mi idioma|su idioma)|(a menos que|salvo que|excepto si) .{0,30}(escrib|habl)\w+ en otro idioma|adaptate al idioma
   pasted: resum\w+|traduc\w+|corrige|(este|esta|siguiente) (texto|mensaje|correo|carta|articulo|frase|oracion)
+  but: pero|sino
+  enough: (^\W*|, |ya )(basta( ya)? de|no mas|suficiente|deja el) X[aoe]?(?= ?($|[^\w\s])| (por|ya|gracias))
+  aside: comentarios del? codigo|nombres de (las )?variables|consultas de busqueda
+  wonders: significa|como|por que|que es
+  study: (consejos|como|mejor (forma|manera))\b.{0,20} (aprender|estudiar|mejorar)
+  dear: estimad[oa]s?|querid[oa]|hola
 
 pt:
   cut: o$
@@ -139,7 +168,7 @@ pt:
   in: (em|usando( apenas)?( o)?|no idioma|na lingua|em lingua) X[aoe]?
   into: (para|pra|pro|em|ao)( o| a lingua| o idioma)? X[aoe]?
   answer: respond(a|e|er|as)|respostas?|fale|fala comigo|falar comigo|converse|vamos (falar|conversar|continuar)|continue
-  write: (re)?(escrev|redij|redig|expliqu|explic|descrev|resum|cont|ger|cri|repit|elabor|fornec|apresent)(a|e|er|ar|ir)|diga|diz|me de|faca|fazer|deve (estar|ser)|(quero|preciso|gostaria)(?! (de )?(aprender|falar|melhorar))|por favor
+  write: (re)?(escrev|redij|redig|expliqu|explic|descrev|resum|cont|ger|cri|repit|elabor|fornec|apresent)(a|e|er|ar|ir)|diga|diz|me de|faca|fazer|deve (estar|ser)|(quero|preciso|gostaria)(?! (de )?(aprender|falar|melhorar))|por favor|me (mand[ae]|envi[ae]|da|faz)|mande|envie
   translate: traduz(a|ir)?|traducao|passe
   asks: (use|usa|utilize|fale|mude para|volte (para|ao))( apenas| somente| so)?( o)? X[aoe]?(?! (?!para|por|n[ao]|comigo|e\b)\w)|^\W*idioma( da resposta)? ?:\s*X[aoe]?
   filler: por favor|pfv|obrigad[oa]|mas|e|agora|so|apenas|somente|tambem|de novo|nao|sim|tudo|sempre
@@ -149,8 +178,14 @@ pt:
   always: sempre|a partir de agora|de agora em diante|daqui (pra|para) frente
   once: desta vez|esta pergunta
   if: (?<!mesmo )(se|quando)
-  same: n[oa] (mesm[oa] (idioma|lingua)|(idioma|lingua) d[oa]|meu idioma|minha lingua)
+  same: n[oa] (mesm[oa] (idioma|lingua)|(idioma|lingua) d[oa]|meu idioma|minha lingua)|(a menos que|a nao ser que|exceto se) .{0,30}(escrev|fal)\w+ em outr[oa] (idioma|lingua)
   pasted: resum\w+|traduz\w*|corrija|(este|esta|esse|essa|seguinte) (texto|mensagem|e-?mail|carta|artigo|frase)
+  but: mas
+  enough: (^\W*|, )(chega de|basta de|pare? com o|para com o) X[aoe]?(?= ?($|[^\w\s])| (por|agora|obrigad))
+  aside: comentarios d[eo] codigo|nomes d[ea]s? variaveis|consultas de (busca|pesquisa)
+  wonders: significa|o que
+  study: (dicas|como|melhor (forma|maneira))\b.{0,20} (aprender|estudar|melhorar)
+  dear: prezad[oa]s?|olá
 
 it:
   ending: "[aoei]?"
@@ -159,7 +194,7 @@ it:
   in: (in|usando( solo)? (l'|il)) ?(lingua )?X[aoei]?
   into: (in|all'|al|verso l') ?(lingua )?X[aoei]?
   answer: rispond(i|a|ere?|ete)(mi)?|rispost[ae]|parlami|parlarmi|parliamo|continua|continuiamo|(^\W*|favore )parla
-  write: (ri)?scriv(i|a|ere?|ete)(mi|lo|melo)?|(spieg|raccont|cre|gener|present)(a|are|ar)(mi|lo|melo)?|(descriv|riassum|ripet|fornisc)(i|ere)(mi|lo)?|dimmi|dimmelo|dillo|dammi|fai|fammi|deve essere|(vorrei|voglio)(?! (imparare|parlare|migliorare))|per favore|per piacere
+  write: (ri)?scriv(i|a|ere?|ete)(mi|lo|melo)?|(spieg|raccont|cre|gener|present)(a|are|ar)(mi|lo|melo)?|(descriv|riassum|ripet|fornisc)(i|ere)(mi|lo)?|dimmi|dimmelo|dillo|dammi|fai|fammi|deve essere|(vorrei|voglio)(?! (imparare|parlare|migliorare))|per favore|per piacere|mandami|inviami
   translate: traduc(i|a|ete)(mi|lo|la)?|tradur(re|mi|lo)|traduzione
   asks: (usa|usare|utilizza|passa|passiamo|torna|torniamo)( solo)? (l'|il |all'|al )X[aoei]?|^\W*lingua ?:\s*X[aoei]?
   filler: per favore|per piacere|grazie|ma|e|ora|adesso|solo|anche|di nuovo|no|non|si|tutto|sempre
@@ -169,8 +204,14 @@ it:
   always: sempre|d'ora in (poi|avanti)|da (ora|adesso)
   once: questa volta|stavolta
   if: (?<!anche )(se|quando)
-  same: nella (stessa lingua|lingua dell|mia lingua)\w*
-  pasted: riassum\w+|traduc\w+|correggi|(quest[oa]|seguente) (testo|messaggio|e-?mail|lettera|articolo|frase)
+  same: nella (stessa lingua|lingua dell|mia lingua)\w*|a meno che .{0,30}(scriva|parli) in un'altra lingua
+  pasted: riassum\w+|traduc\w+|correggi|(quest[oa]|seguente) (testo|messaggio|e-?mail|mail|lettera|articolo|frase)
+  but: ma
+  enough: (^\W*|, |ora )basta (con )?(l'|il )?X[aoei]?(?= ?($|[^\w\s])| (per favore|ora|adesso|grazie))
+  aside: commenti (del|al|nel) codice|nomi delle variabili|query di ricerca
+  wonders: significa|vuol dire|come si|perche
+  study: (consigli|come|modo migliore)\b.{0,20} (imparare|studiare|migliorare)
+  dear: gentile|car[oa]|ciao
 
 nl:
   ending: e?
@@ -178,7 +219,7 @@ nl:
   in: in (het|'t) X|in de Xe taal
   into: (naar|in)( het)? X
   answer: (be)?antwoord(en)?|reageer|praat|spreek|ga verder
-  write: (her)?schrijf|leg|beschrijf|vertel|geef|maak|vat|zeg|herhaal|(kun|kan|wil) je|kunt u|graag|alsjeblieft|alstublieft
+  write: (her)?schrijf|leg|beschrijf|vertel|geef|maak|vat|zeg|herhaal|(kun|kan|wil) je|kunt u|graag|alsjeblieft|alstublieft|stuur
   translate: vertaal|vertalen|vertaling
   asks: (spreek|praat|gebruik|terug naar|schakel over naar)( alleen| geen)?( het)? X
   filler: graag|alsjeblieft|alstublieft|aub|maar|en|nu|alleen|niet|nee|altijd
@@ -187,15 +228,21 @@ nl:
   not: (niet|nooit|geen|in plaats van)( (?!maar|alleen)\w+){0,3} X
   always: altijd|vanaf nu|voortaan
   if: als|wanneer
-  same: in (dezelfde taal|de taal van|mijn taal)
+  same: in (dezelfde taal|de taal van|mijn taal)|tenzij .{0,30} andere taal (schrijft|spreekt|gebruikt)
   pasted: vat|vertaal|(deze|dit|volgende) (tekst|bericht|e-?mail|brief|zin)
+  but: maar
+  enough: (^\W*|, )(geen X meer|(genoeg|stop met)( het)? X(?= ?($|[^\w\s])| (nu|graag)))
+  aside: codecommentaar|commentaar in (de )?code|variabelenamen
+  wonders: betekent|hoe|waarom
+  study: hoe leer ik|tips.* leren
+  dear: geachte|beste
 
 sv:
   and: (och|eller)( pa)?
   in: pa X(?! \w+(en|et|na|ar|er|or)\b(?<!eller|efter))
   into: (till|pa) X
   answer: (be)?svara|svaret|svar|prata|tala|fortsatt
-  write: skriva?|forklara|beskriva?|beratta|sammanfatta|ge|sag|gor|upprepa|kan du|tack|snalla
+  write: skriva?|forklara|beskriva?|beratta|sammanfatta|ge|sag|gor|upprepa|kan du|tack|snalla|skicka
   translate: oversatta?|oversattning
   asks: (^\W*|du |, )(prata|tala|anvand|byt till|tillbaka till)( bara| inte)? X
   filler: tack|snalla|men|och|nu|bara|inte|nej|alltid
@@ -203,8 +250,14 @@ sv:
   subject: hur (sager|skriver|uttalar).* X|vad (betyder|heter).* X|X (ord\w*|uttryck\w*|grammatik\w*)
   not: (inte|aldrig|sluta|istallet for)( (?!utan|bara)\w+){0,2} X
   always: alltid|fran och med nu|hadanefter
-  same: pa (samma sprak|mitt sprak|anvandarens sprak)
+  same: pa (samma sprak|mitt sprak|anvandarens sprak)|om inte .{0,30}skriver pa ett annat sprak
   pasted: sammanfatta|oversatt|foljande
+  but: men|utan
+  enough: (^\W*|, )(ingen mer|inte mer|nog med|sluta med|det racker med) X(?= ?($|[^\w\s])| (nu|tack))
+  aside: kodkommentarer|variabelnamn
+  wonders: betyder|hur|varfor
+  study: hur lar (jag mig|man sig)
+  dear: hej
 
 da: &danish
   ending: e?
@@ -219,6 +272,12 @@ da: &danish
   subject: hvordan (siger|sier).* X|hvad? (betyder|betyr|hedder|heter).* X
   not: (ikke|aldrig?)( (?!men|kun|bare)\w+){0,2} X
   always: all?tid|fra n[ua]
+  but: men
+  enough: (^\W*|, )(ikke mere?|nok|stop med|slutt med) X(?= ?($|[^\w\s])| (nu|na|takk?))
+  aside: kodekommentarer|variabelnavne?
+  same: pa (samme|brugerens|brukerens|mitt?) (sprog|sprak)|med ?mindre .{0,30}skriver pa et (andet|annet) (sprog|sprak)
+  pasted: opsummer|oppsummer|overs(æ|e)tt?|følgende
+  wonders: betyr|hvordan|hvorfor
 
 "no": *danish
 
@@ -227,8 +286,8 @@ pl:
   and: (i|oraz|lub|albo)( po| na)?
   in: po Xu|w (jezyku Xim|Xim jezyku)|uzywajac (jezyka )?Xiego
   into: na (jezyk )?Xi|po Xu
-  answer: odpowi(edz|adaj|edziec|adac|edzi|adasz)\w*|mow(cie)?|rozmawiaj(my)?|porozmawiajmy|kontynuuj|pisz
-  write: (napis|opis)(z|ac)|wyjasni[jc]|wytlumacz(yc)?|opowiedz(iec)?|powiedz(iec)?|podaj|stresc|podsumuj|stworz|przygotuj|zrob|powtorz|(czy )?mozesz|(po)?prosze
+  answer: odpowi(edz|adaj|edziec|adac|edzi|adasz)\w*|mow(cie)?|rozmawiaj(my)?|porozmawiajmy|kontynuuj|pisz(?! komentarze)
+  write: (napis|opis)(z|ac)|wyjasni[jc]|wytlumacz(yc)?|opowiedz(iec)?|powiedz(iec)?|podaj|stresc|podsumuj|stworz|przygotuj|zrob|powtorz|(czy )?mozesz|(po)?prosze|wyslij|przeslij
   translate: (prze)?tlumacz(yc|enie)?|przeloz
   asks: (uzywaj|uzyj) (tylko )?(jezyka )?Xiego|(przejdz(my)?|przelacz sie|wroc(my)?) (na|do) (jezyk\w* )?X(i|iego)
   filler: (po)?prosze|dziekuje|ale|a|i|teraz|tylko|to samo|jeszcze raz|nie|zawsze
@@ -237,8 +296,14 @@ pl:
   not: (nie|nigdy|przestan|zamiast)( (?!tylko|ale|zapomnij)\w+){0,2} X\w+
   always: zawsze|od teraz|odtad|od tej (pory|chwili)
   if: jesli|jezeli|gdy
-  same: w (tym samym|moim) jezyku|w jezyku uzytkownika
+  same: w (tym samym|moim) jezyku|w jezyku uzytkownika|chyba ze .{0,30}pisze w innym jezyku
   pasted: stresc|podsumuj|przetlumacz|popraw|tekst|wiadomosc
+  but: ale|lecz
+  enough: (^\W*|, )(juz )?(dosc|wystarczy|koniec z)( juz| tego)? X(iego|im)
+  aside: komentarze w kodzie|nazwy zmiennych
+  wonders: znaczy|oznacza|jak|dlaczego
+  study: jak (sie )?(na)?uczyc
+  dear: szanown\w+|dzien dobry
 
 cs:
   cut: (ctina|stina|ina)$
@@ -247,7 +312,7 @@ cs:
   and: (a|i|nebo)( v| ve| do)?
   in: X(cky|sky|ky)|ve? X\w*ine|v X\w+em jazyce
   into: do X\w*(iny|eho)
-  answer: odpov(ez|idej|edet|idat|ed)(te)?|mluv(te|me)?|pokracuj(te)?|pis(te)?
+  answer: odpov(ez|idej|edet|idat|ed)(te)?|mluv(te|me)?|pokracuj(te)?|pis(te)?(?! komentare)
   write: (napis|popis|vysvetli?|rekni|shrn|vytvor|zopakuj)(te)?|muzes|muzete|prosim
   translate: preloz(te|it)?|preklad
   filler: prosim|diky|ale|a|ted|jen|pouze|ne|vzdy
@@ -255,14 +320,20 @@ cs:
   subject: jak se (rekne|pise|vyslovuje).* X\w+|co znamena.* X\w+
   not: (ne|neodpovidej|nemluv|nepis|misto)( \w+)? X\w+
   always: vzdy(cky)?|od ted|odted
+  but: ale
+  enough: (^\W*|, )(uz )?(dost|konec)( bylo)? X\w*iny
+  aside: komentare v kodu|nazvy promennych
+  same: ve stejnem jazyce|v jazyce uzivatele|pokud .{0,30}nepise (v )?jin\w+ jazy\w+
+  pasted: shrn(te)?|preloz(te)?|nasledujici
+  wonders: znamena|proc
 
 ru:
   ending: (и|ий|ом|ого|ому|им|ая|ую|ое|ие|их|ой|е|а)?
   and: (и|или)( на| по-)?
   in: по[- ]Xи|на( (простом|чистом|хорошем))? X(ом|е|и)(?! (?!языке|мне|ее|все|не|кратко|подробнее|ответе)\w+[еу]\b)|на языке X\w*|используя (только )?Xий
   into: на X(ий|и)?|по[- ]Xи
-  answer: отве(ть|чай)(те)?|отве(тить|чать|чаешь|т|ты)|(по)?говори(те|м)?|разговаривай(те)?|общай(ся|тесь)|продолж(ай|и|им)(те)?|пиши(те)?|давай(те)?
-  write: (напиши|перепиши|опиши|объясни|расскажи|скажи|перескажи|повтори|сделай|дай|составь|создай|сочини|придумай|изложи|подготовь|сформулируй|сгенерируй)(те)?|можешь|можете|можно|мог(ла|ли)? бы|пожалуйста|долж\w+ быть|нуж(ен|но|на)
+  answer: отве(ть|чай)(те)?|отве(тить|чать|чаешь|т|ты)|(по)?говори(те|м)?|разговаривай(те)?|общай(ся|тесь)|продолж(ай|и|им)(те)?|пиши(те)?(?! комментарии)|давай(те)?
+  write: (напиши|перепиши|опиши|объясни|расскажи|скажи|перескажи|повтори|сделай|дай|составь|создай|сочини|придумай|изложи|подготовь|сформулируй|сгенерируй)(те)?|можешь|можете|можно|мог(ла|ли)? бы|пожалуйста|долж\w+ быть|нуж(ен|но|на)|пришли мне|скинь
   translate: переведи(те)?|переводи(те)?|перевести|перевод
   asks: используй(те)? (только )?Xий(?! (?!язык|для|в\b)\w)|(перейди|перейдем|переключись|вернись|вернемся)(те)? (на|к) X(ий|ому)|^\W*язык( ответа)? ?:\s*Xий
   filler: пожалуйста|плиз|спасибо|но|а|и|теперь|только|то же самое|еще раз|лучше|нет|не|всегда|языке|все
@@ -272,16 +343,22 @@ ru:
   always: всегда|отныне|впредь|с этого момента|дальше|далее
   once: в этот раз|на этот вопрос
   if: (?<!даже )(если|когда)
-  same: на (том же|моем) языке|на языке (пользователя|вопроса|собеседника)
+  same: на (том же|моем) языке|на языке (пользователя|вопроса|собеседника)|если (только )?\w+ не (на)?пишет на другом языке
   pasted: перескажи|переведи\w*|исправь|кратко|резюмируй|текста?|письм[оа]|сообщени[ея]
+  but: но|а
+  enough: (^\W*|, )(хватит|достаточно|довольно|больше не надо)( уже| говорить| писать| отвечать)? (по[- ]|на )?X\w+(?= ?($|[^\w\s]))
+  aside: комментарии (в коде|к коду)|(имена|названия) переменных|поисковые запросы
+  wonders: почему|зачем|что (это|значит|означает|делать|такое|за)|как (исправить|починить|решить)|ошибк\w+|объясни(те)?|помоги(те)?
+  study: (как|советы)\b.{0,20} (выучить|учить|изучать|улучшить)
+  dear: уважаем\w+|здравствуйте|привет
 
 uk:
   ending: (а|ою|у|ій|ої|і|и|е)?
   and: (і|й|та|або)( на)?
   in: Xою(?! (?!мовою)\w+ою)|на Xій(?! (?!мові)\w+і\b)|по-X[иі]
   into: на Xу|Xою
-  answer: відповід(ай|айте|ь|і|ати)|відповісти|говори|говоріть|розмовляй(те)?|спілкуйся|продовжуй|пиши|давай
-  write: (напиш|опиш|поясн|розкаж|скаж|повтор|зроб|склад|створ)(и|іть)|дай(те)?|можеш|можете|можна|будь ласка
+  answer: відповід(ай|айте|ь|і|ати)|відповісти|говори|говоріть|розмовляй(те)?|спілкуйся|продовжуй|пиши(?! коментарі)|давай
+  write: (напиш|опиш|поясн|розкаж|скаж|повтор|зроб|склад|створ)(и|іть)|дай(те)?|можеш|можете|можна|будь ласка|надішли
   translate: переклад(и|іть|ай)?|перекласти
   asks: (використовуй|перейди на|перейдімо на) Xу
   filler: будь ласка|дякую|але|а|і|тепер|тільки|лише|ні|не|завжди|мовою
@@ -290,6 +367,12 @@ uk:
   not: (не|ніколи|замість)( (?!лише|тільки|а\b)\w+){0,2} X\w+
   always: завжди|відтепер|надалі
   pasted: переклади|підсумуй|текст|лист|повідомлення
+  but: але|а
+  enough: (^\W*|, )(досить|годі|вистачить)( вже| говорити| писати)? X\w+(?= ?($|[^\w\s]))
+  aside: коментарі (в коді|до коду)|(імена|назви) змінних
+  same: (тією ж|тією самою|моєю) мовою|мовою (користувача|запитання)|якщо \w+ не пише іншою мовою
+  wonders: чому|що (це|означає|робити)|як виправити|помилк\w+|поясни|допоможи
+  study: як\b.{0,20} (вивчити|вчити|покращити)
 
 tr:
   cut: $
@@ -298,7 +381,7 @@ tr:
   in: X('?y?l[ae]| dilinde| olarak)?(?! (konusma|yazma|mulakat|ogret|ogren|ders|kurs|sinav|bil|kitap|film|dizi|sarki|kelime|dil\b|seviye|metn|cumley))
   into: X('?y[ae]| diline)?(?! (metn|cumley))
   answer: (cevap|yanit)(la\w*|ini\w*|lar\w*)?|cevab\w+|konus(un|alim|ur musun\w*)?|devam (et|edin|edelim)
-  write: (yaz|acikla|anlat|ozetle|soyle|olustur|hazirla|tekrarla)(y?[iu]n(iz)?|[aiu]?r m[iu]s[iu]n\w*|y?[ae]bilir misin\w*)?|olsun|olmali|lutfen
+  write: (yaz|acikla|anlat|ozetle|soyle|olustur|hazirla|tekrarla)(y?[iu]n(iz)?|[aiu]?r m[iu]s[iu]n\w*|y?[ae]bilir misin\w*)?|olsun|olmali|lutfen|gonder
   translate: cevir(in|ir|ebilir|isi\w*)?|tercume
   asks: X (kullan(in)?|lutfen)|X'?y[ae] (gec|don)(in|elim)?
   filler: lutfen|ama|simdi|sadece|bir de|hayir|hep|degil
@@ -306,8 +389,14 @@ tr:
   subject: X\w*.* (nasil (denir|soylenir|yazilir|derim)|ne demek|ne anlama)|X'?s[iu] ne\w*|X (kelime|deyim|gramer|fiil)\w*
   not: X( \w+)? (degil|yerine|(ver|yaz|konus|kullan|cevapla|yanitla)m[ae](y[iu]n)?)
   always: her zaman|hep|daima|bundan (sonra|boyle)|artik
-  same: ayni dilde|kullanicinin dilinde
+  same: ayni dilde|kullanicinin dilinde|baska bir dilde yazma(dikca|digi surece)
   pasted: ozetle\w*|cevir\w*|duzelt\w*|metni|mesaji
+  but: ama|fakat|ancak
+  enough: X (yeter|artik yeter)(?= ?($|[^\w\s])| artik)|(yeter|bu kadar) X(?= ?($|[^\w\s])| yeter)|X'?yi birak
+  aside: kod yorumlar\w+|degisken (ad|isim)\w+
+  wonders: ne demek|nasil|neden
+  study: nasil (ogren|calis|gelistir)\w+
+  dear: sayin|merhaba
 
 ar:
   unspaced: true
@@ -318,7 +407,7 @@ ar:
   in: (بال|باللغة ال|باللغتين ال|بلغة |باستخدام (اللغة )?ال)X
   into: (إلى (اللغة )?ال|لل|للغة ال|بال|باللغة ال)X
   answer: \b[وف]?(أجب(ني)?|أجيبي|جاوب(ني)?|رد|الرد|الإجابة|إجابتك|إجاباتك|الجواب|ردك|تجيب|ترد|تحدث|تكلم|كلمني|التحدث معي|تابع)\b
-  write: \b[وف]?([ات](كتب|شرح|ذكر|نشئ)(ي|ها|ه|لي)?|لخص|صف|قل|أعد|أعطني|قدم|وضح|أخبرني|قم|ممكن|يمكنك|أريد(?! (أن )?(أ?تعلم|التحدث))|من فضلك|لو سمحت|رجاء|يرجى)\b
+  write: \b[وف]?([ات](كتب|شرح|ذكر|نشئ)(ي|ها|ه|لي)?|لخص|صف|قل|أعد|أعطني|قدم|وضح|أخبرني|قم|ممكن|يمكنك|أريد(?! (أن )?(أ?تعلم|التحدث))|من فضلك|لو سمحت|رجاء|يرجى)\b|\bأرسل\b
   translate: ترجم
   asks: (استخدم|استعمل) (اللغة )?الX(ية)\b
   filler: من فضلك|لو سمحت|رجاء|شكرا|لكن|الآن|فقط|دائما|\bلا\b|\bو\b|ية\b|ي\b
@@ -327,8 +416,13 @@ ar:
   not: \b(لا|ليس|وليس|بدلا من|توقف عن)( \w+){0,2} \w*X
   always: دائما|من الآن|دوما
   if: \bإذا\b
-  same: بنفس اللغة|بلغة المستخدم|بنفس لغة
+  same: بنفس اللغة|بلغة المستخدم|بنفس لغة|(إلا إذا|ما لم) ي?كتب.{0,20}بلغة أخرى
   pasted: لخص|ترجم|صحح|النص|الرسالة
+  but: \bو?لكن\b
+  enough: (^\W*|، ?)(كفى|يكفي|كفاية) (من )?(اللغة )?(بال|ال)?X
+  aside: تعليقات (الكود|الشيفرة)|أسماء المتغيرات
+  wonders: \b(لماذا|ليش|ما معنى|ماذا|ما هذا|اشرح|الخطأ|خطأ)\b
+  study: (كيف|نصائح|أفضل طريقة).{0,12}(تعلم|أحسن|تحسين)
 
 fa:
   and: (و|یا)( به)?
@@ -341,6 +435,13 @@ fa:
   subject: X.* (چی|چه) (میشه|می ?شود)|(معنی|کلمه|گرامر).* X
   not: X( \w+)? (نده|ننویس|نکن|نزن|نه)|به جای X
   always: همیشه|از این به بعد|از حالا
+  but: اما|ولی
+  enough: X (بسه|بس است|کافیه|کافی است)(?= ?($|[^\w\s]))
+  aside: کامنت های کد|نام متغیرها
+  same: به (همان زبان|زبان کاربر)|مگر .{0,30}به زبان دیگری بنویسد
+  pasted: خلاصه|ترجمه|این (متن|پیام|ایمیل)
+  wonders: چرا|یعنی|خطا\w*|ارور|توضیح
+  study: (چطور|چگونه).* یاد بگیرم
 
 he:
   unspaced: true
@@ -356,6 +457,12 @@ he:
   subject: איך (אומרים|כותבים).*X|(פירוש|המילה|מילים).*X
   not: \b(אל|לא|במקום)( \w+)? ב?X
   always: תמיד|מעכשיו|מעתה
+  but: \b(אבל|אך)\b
+  enough: (^\W*|, )(מספיק|די) (עם )?[הב]?X
+  aside: הערות (בקוד|קוד)|שמות משתנים
+  same: באותה ה?שפה|בשפת המשתמש|אלא אם .{0,20}כותב בשפה אחרת
+  pasted: \b(ת?סכם|תרגם|הטקסט|ההודעה)\b
+  wonders: \b(למה|מה זה|ה?שגיאה|ת?הסבר|תסביר)\b
 
 hi:
   names: {हिंदी: hi, अँग्रेज़ी: en, इंग्लिश: en, फ्रेंच: fr, फ्रांसीसी: fr, स्पेनिश: es, स्पैनिश: es, बांग्ला: bn, हिंग्लिश: hi-Latn}
@@ -363,7 +470,7 @@ hi:
   in: X( भाषा| दोनों)?( ही)? (में|मे|me|mein|mai)
   into: X( भाषा)? (में|मे|me|mein|अनुवाद)
   answer: जवाब|उत्तर|बात (करो|करें|कीजिए|करिए)|बोलो|बोलिए|बोलें|jawab|baat karo|bolo
-  write: (लिख|बता|समझा|सुना|बना)(ो|ें|िए|िये|ओ|एं|एँ|इए|इये|ना)|(लिख|बता|समझा) (दो|दें|दीजिए|सकते)|दीजिए|दें|करें|कृपया|चाहिए|batao|likho|samjhao
+  write: (लिख|बता|समझा|सुना|बना)(ो|ें|िए|िये|ओ|एं|एँ|इए|इये|ना)|(लिख|बता|समझा) (दो|दें|दीजिए|सकते)|दीजिए|दें|करें|कृपया|चाहिए|batao|likho|samjhao|लिख ?कर (दो|दें|दीजिए)|भेजो
   translate: अनुवाद|ट्रांसलेट|बदलें|बदलो
   asks: X( भाषा)? का (प्रयोग|उपयोग|इस्तेमाल) (करें|करो|कीजिए)
   filler: कृपया|प्लीज|लेकिन|अब|सिर्फ|केवल|ही|नहीं|हमेशा|please
@@ -372,6 +479,12 @@ hi:
   not: X( में)?( \w+)? (नहीं|मत|न)|X (के|की) (बजाय|जगह)
   always: हमेशा|अब से|आगे से
   pasted: सारांश|अनुवाद|संदेश|पाठ
+  but: लेकिन|पर|मगर
+  enough: X (बहुत हो (गई|गया)|बंद करो|बंद करें)
+  aside: कोड (कमेंट\w*|टिप्पणि\w+)|वेरिएबल
+  same: (उसी|उपयोगकर्ता की|मेरी) भाषा में|जब तक .{0,30}(दूसरी|अन्य) भाषा में न लिख\w+
+  wonders: क्यों|मतलब|क्या (है|करूं|करें)|एरर|समझाओ
+  study: कैसे (सीखें|सीखूं|सुधारें)
 
 bn:
   cut: $
@@ -387,6 +500,12 @@ bn:
   subject: X\w*.* (কী বলে|কি বলে|কীভাবে বলে|অর্থ|মানে)
   not: X\w*( \w+){0,2} (না|নয়)
   always: সবসময়|এখন থেকে
+  but: কিন্তু
+  enough: আর X(তে)? (না|নয়)
+  aside: কোডের (মন্তব্য|কমেন্ট)
+  same: (একই|ব্যবহারকারীর) ভাষায়
+  pasted: সারাংশ|সংক্ষেপ\w*|অনুবাদ
+  wonders: কেন|মানে|ব্যাখ্যা
 
 zh:
   unspaced: true
@@ -407,18 +526,24 @@ zh:
   always: 始终|始終|总是|總是|一直|一律|以后|以後|今后|今後|从现在|從現在|接下来|接下來|之后|之後|所有
   once: 这次|這次|这个问题|這個問題
   if: 如果|若|当用户
-  same: (相同|同样|同樣|一样|用户|用戶|提问|我)(使用|所用)?的[语語]言
+  same: (相同|同样|同樣|一样|用户|用戶|提问|我)(使用|所用)?的[语語]言|除非.{0,12}(使用|用)(其他|其它|别的|別的)[语語]言
   pasted: 总结|總結|概括|摘要|翻译|翻譯|润色|潤色|邮件|郵件|这段|這段|消息|文章|文本|句子|意思
+  but: 但|不过|不過
+  enough: (不用|不必|不要|别|別)再(说|說|讲|講|用)X[语文語]?[了啦]|X[语文語]?(够|夠)了
+  aside: (代码|代碼|程式碼)的?(注释|註釋|註解)|变量名|變數名|搜索词
+  wonders: 报错|報錯|怎么|怎麼|为什么|為什麼|什么|什麼|解释|解釋|帮我|幫我
+  study: (如何|怎么|怎麼|怎样|怎樣).{0,4}(学|學|提高|背)|(学习|學習).{0,10}(方法|技巧|建议|建議)
+  dear: 尊敬的|亲爱的|親愛的
 
 ja:
   unspaced: true
-  names: {繁体字: zh-Hant, 繁体字中国語: zh-Hant, 簡体字: zh-Hans, 簡体字中国語: zh-Hans, 英文: en, ペルシャ語: fa}
+  names: {繁体字: zh-Hant, 繁体字中国語: zh-Hant, 簡体字: zh-Hans, 簡体字中国語: zh-Hans, 英文: en, 英訳: en, 和訳: ja, 仏訳: fr, 独訳: de, ペルシャ語: fa}
   and: と|や|、|および|か
   in: X(のみ|だけ|の両方)?(で(?![すしあき])|にて|を(使って|用いて))
-  into: X(に|へ|で|訳|版)
+  into: X(に|へ|で|訳|版)|X(して|せよ|しなさい|をお願い)
   answer: 答え|回答|返事|返答|返信|応答|話して|話しましょう|話そう|会話し|対応して|続けて|出力
   write: (書い|教え|言っ|作っ|まとめ|述べ|伝え|直し|(説明|要約|作成|紹介|解説|記述|生成)し)て(?!い[るまた]|あ)|書け|書きなさい|(説明|要約|作成|記述)(せよ|しなさい|すること)|お願い|ください|下さい|頼む
-  translate: 訳|にして|に直して|に変換
+  translate: 訳|にして|に直して|に変換|X(して|せよ|しなさい|をお願い)
   asks: X(のみ|だけ)?を(使って|使用して)(ください|下さい|\W*$)|Xに(切り替え|戻し|戻っ)て|^\W*(回答|出力)?言語[:：] ?X
   filler: 今度は|では|じゃあ|次は|もう一度|でも|ね|よろしく|いい|常に|は
   mention: Xで(書かれ|話され|の|.{0,8}(ました|でした|方法|には|ように)|(面接|話す|書く|会話する|プレゼン).{0,8}コツ)
@@ -427,18 +552,23 @@ ja:
   always: 常に|必ず|いつも|これから|今後|以降|今から|すべて|全て
   once: 今回|この質問
   if: 場合|なら
-  same: 同じ言語|ユーザーの言語
+  same: 同じ言語|ユーザーの言語|(他|別)の言語で(書|話|質問し).{0,6}ない限り
   pasted: 要約|訳|添削|メール|文章|メッセージ|次の文|以下の文
+  but: けど|ですが
+  enough: X(は|で(話す|答える)のは)もう(いい|結構|十分|やめ)|もうX(は|で(話さ|答え)なくて)(いい|結構|十分|やめ)|Xはやめ
+  aside: コード(内?の)?コメント|変数名|検索クエリ
+  wonders: なぜ|どうして|どうすれば|エラー|が出[るまた]|意味|とは|教えて|説明して
+  study: (勉強|学習|上達|覚え).{0,6}(コツ|法|には)
 
 ko:
   unspaced: true
-  names: {영문: en, 한글: ko, 한국말: ko, 일어: ja, 불어: fr, 중국어 번체: zh-Hant, 번체 중국어: zh-Hant}
+  names: {영문: en, 영작: en, 한글: ko, 한국말: ko, 일어: ja, 불어: fr, 중국어 번체: zh-Hant, 번체 중국어: zh-Hant}
   and: 와|과|랑|하고|및|또는
   in: \bX ?(으?로|(를|을) (사용해|써)서)
-  into: \bX ?(으?로|번역)
+  into: \bX ?(으?로|번역)|\bX ?해 ?(줘|주)
   answer: 대답|답변|답해|답하|응답|답장|말해|말하세요|말하자|대화(해|하자)|얘기(해|하자)|이야기(해|하자)|출력
   write: 써|쓰세요|쓰시오|(작성|설명|요약|소개|정리|생성)(해|하세요|하시오|하라|하십)|알려|적어|만들어|부탁|해 ?(줘|주|줄)|주세요
-  translate: 번역|바꿔|옮겨|옮기
+  translate: 번역|바꿔|옮겨|옮기|\bX ?해 ?(줘|주)
   asks: \bX(만|를|을)? (사용해|사용하세요|써 ?줘|쓰세요)|^\W*(답변 )?언어 ?:\s*X
   filler: 이제|다시|이번엔|제발|만|요|도|항상
   mention: X으?로 (된|쓰인|쓰여|작성된|되어|면접|.{0,10}(했|었|았|방법|는 법|려면))
@@ -446,8 +576,13 @@ ko:
   not: X\w* ?(말고|대신|아니라|(\w+ )?\w+지 ?(마|말))
   always: 항상|앞으로|이제부터|지금부터|언제나|모든
   once: 이번
-  same: 같은 언어|사용자의 언어|동일한 언어
+  same: 같은 언어|사용자의 언어|동일한 언어|다른 언어(로|를) .{0,10}않는 한
   pasted: 요약|번역|교정|메일|메시지|다음 (글|문장)
+  but: 하지만|그러나
+  enough: X(는|은)? ?(이제 )?그만
+  aside: 코드 ?주석|변수 ?(명|이름)|검색어
+  wonders: \b왜\b|무슨|뜻|뭐|어떻게|에러|오류|설명해
+  study: (공부|학습).{0,6}(방법|법|팁|요령)
 
 vi:
   names: {tiếng trung quốc: zh, tiếng hoa: zh, tiếng hàn quốc: ko, tiếng nhật bản: ja}
@@ -455,7 +590,7 @@ vi:
   in: (bằng|dùng|sử dụng)( cả)? X|(trả lời|viết) X
   into: (sang|ra|qua|thành|bằng) X
   answer: trả lời|phản hồi|đáp|nói chuyện|trò chuyện|tiếp tục
-  write: viết|giải thích|tóm tắt|mô tả|kể|nói|trình bày|soạn|tạo|hãy|vui lòng|làm ơn|giúp
+  write: viết|giải thích|tóm tắt|mô tả|kể|nói|trình bày|soạn|tạo|hãy|vui lòng|làm ơn|giúp|gửi (cho )?(tôi|mình)
   translate: dịch|chuyển
   asks: (^\W*|hãy |chỉ |đừng |vui lòng )(dùng|sử dụng|nói) X
   filler: nhé|nha|đi|ạ|với|được không|làm ơn|nhưng|bây giờ|chỉ|thôi|luôn
@@ -463,8 +598,13 @@ vi:
   subject: X.* (là gì|nói (như )?thế nào|nói sao)|(nghĩa|từ vựng|ngữ pháp|thành ngữ|cụm từ).* X
   not: (đừng|không|thay vì)( (?!chỉ|mà)\w+){0,3} X
   always: luôn|từ (giờ|nay|bây giờ)
-  same: cùng ngôn ngữ|ngôn ngữ của (người dùng|tôi)
+  same: cùng ngôn ngữ|ngôn ngữ của (người dùng|tôi)|trừ khi .{0,30}(viết|dùng|nói).{0,8} ngôn ngữ khác
   pasted: tóm tắt|dịch|đoạn|email|tin nhắn
+  but: nhưng
+  enough: (^\W*|, )(thôi|ngừng|dừng)( nói| dùng)? X|X (thế là |vậy là )?đủ rồi
+  aside: (chú thích|comment) (trong )?(code|mã)|tên biến
+  wonders: là gì|tại sao
+  study: (cách|mẹo|làm sao( để)?) (học|cải thiện)
 
 id:
   names: {mandarin: zh, cina: zh, perancis: fr, inggeris: en, melayu: ms, jepun: ja}
@@ -472,7 +612,7 @@ id:
   in: (dalam|dengan|pakai|pake|menggunakan|guna) (bahasa|bhs) X|(jawab|tulis) bahasa X
   into: (ke|dalam|menjadi|jadi) (bahasa|bhs) X|ke X
   answer: (men)?jawab(lah|an|annya|anmu)?|(mem)?balas|respons?|tanggapi|(ber)?bicara(lah)?|ngomong|lanjutkan
-  write: (tulis|buat|beri|jelas|cerita|ringkas|rangkum|sebut|urai|kata)(kan|lah)|tulis|buat|ringkas|rangkum|ulangi|tolong|mohon|sila(kan)?|bisakah|harus
+  write: (tulis|buat|beri|jelas|cerita|ringkas|rangkum|sebut|urai|kata)(kan|lah)|tulis|buat|ringkas|rangkum|ulangi|tolong|mohon|sila(kan)?|bisakah|harus|kirim(kan|in)
   translate: (men|t)erjemah(kan|an)?|artikan|ubah|translate
   asks: (^\W*|tolong |mohon |jangan |selalu |, )(gunakan|pakai|pake|(ganti|kembali|beralih) ke) bahasa X|^\W*bahasa X (saja|aja|dong|ya)
   filler: tolong|ya|dong|saja|aja|tapi|sekarang|hanya|selalu|bukan
@@ -480,8 +620,13 @@ id:
   subject: (apa|bagaimana) .*(arti|mengatakan|mengucapkan).* X|apa bahasa X|(?<!\d )(kata|kosakata|ungkapan|istilah|idiom)( \S+)? (dalam )?bahasa X
   not: (jangan|bukan|tidak|berhenti)( (?!hanya|lupa)\w+){0,3} X
   always: selalu|mulai sekarang|seterusnya
-  same: bahasa yang sama|bahasa pengguna
+  same: bahasa yang sama|bahasa pengguna|kecuali .{0,30}menulis (dalam|dengan) bahasa lain
   pasted: ringkas\w*|rangkum\w*|terjemahkan|teks|pesan|email
+  but: tapi|tetapi|namun
+  enough: (^\W*|, |sudah )(cukup|stop|hentikan) bahasa X(?= ?($|[^\w\s]))
+  aside: komentar kode|nama variabel
+  wonders: apa|kenapa|mengapa|bagaimana
+  study: (cara|tips)( \w+)? (belajar|mempelajari|meningkatkan)
 
 th:
   unspaced: true
@@ -495,6 +640,13 @@ th:
   subject: X.{0,20}(ว่าอะไร|ว่าอย่างไร|ยังไง|คืออะไร)|(คำศัพท์|ไวยากรณ์|สำนวน).{0,10}X
   not: (อย่า|ไม่|ห้าม).{0,12}ภาษาX
   always: เสมอ|ต่อจากนี้|ตั้งแต่นี้|ตลอด
+  but: แต่(?!ง)
+  enough: (เลิก|หยุด)(พูด|ใช้|ตอบ)(เป็น)?ภาษาX|Xพอแล้ว
+  aside: คอมเมนต์ในโค้ด|ชื่อตัวแปร
+  same: ภาษาเดียวกับ|ภาษาของผู้ใช้|เว้นแต่.{0,20}(เขียน|พิมพ์).{0,8}ภาษาอื่น
+  pasted: สรุป|แปล(?![กง])|ข้อความ
+  wonders: ทำไม|อะไร|ยังไง|อธิบาย
+  study: (วิธี|เทคนิค)(การ)?(เรียน|ฝึก|จำ)
 
 el:
   and: (και|ή)( στα)?
@@ -507,6 +659,12 @@ el:
   subject: πώς (λέμε|λέγεται|λένε).* X|σημαίνει.* X
   not: (μην?|όχι)( \w+){0,2} X
   always: πάντα|από (εδώ|τώρα)
+  but: αλλά
+  enough: (^\W*|, )(φτάνει|αρκετά|όχι άλλα)( πια)?( με)?( τα)? X
+  aside: σχόλια (του |στον )?κώδικα|ονόματα μεταβλητών
+  same: στην ίδια γλώσσα|στη γλώσσα του χρήστη|εκτός [εα]+ν .{0,30}γράφει σε άλλη γλώσσα
+  pasted: σ[υύ]ν[οό]ψ[ιί]σ\w+|μετ[αά]φρ[αά]σ\w+|κείμενο|μήνυμα
+  wonders: γιατί|σημαίνει|σφάλμα|εξήγησε
 
 ro:
   and: (și|sau)( în)?
@@ -520,6 +678,12 @@ ro:
   subject: cum (se )?(spune|zice|scrie).* X|înseamnă.* X
   not: (nu|în loc de)( (?!doar|ci)\w+){0,3} X
   always: mereu|întotdeauna|de acum
+  but: dar|ci
+  enough: (^\W*|, )(gata|destul|ajunge) cu X
+  aside: comentariile din cod|numele variabilelor
+  same: în (aceeași limbă|limba utilizatorului)|cu excepția .{0,40}scrie în altă limbă
+  pasted: rezumă|tradu|(acest|următorul) (text|mesaj)
+  wonders: înseamnă|de ce
 
 fi:
   cut: (ti|i)$
@@ -534,6 +698,12 @@ fi:
   subject: (miten sanotaan|mitä on|mikä on|tarkoittaa).* X\w+
   not: (älä|ei)( \w+){0,2} X\w+
   always: aina|tästä lähtien
+  but: mutta|vaan
+  enough: (^\W*|, )ei enää X\w+|X\w* riittää jo
+  aside: koodin kommentit|muuttujien nimet
+  same: (samalla|käyttäjän) kielellä|ellei .{0,30}kirjoita (muulla|toisella) kielellä
+  pasted: tiivistä|käännä|seuraava teksti
+  wonders: tarkoittaa|miksi
 
 hu:
   cut: $
@@ -548,3 +718,9 @@ hu:
   subject: (hogy mondják|hogy van|mit jelent).* X\w*
   not: (ne|nem)( \w+){0,2} X\w*
   always: mindig|mostantól|ezentúl
+  but: de|hanem
+  enough: (^\W*|, )ne (beszélj|írj|válaszolj) (többet|tovább) Xul|elég( volt)? az? X\w*
+  aside: kódkommentek\w*|változónev\w+
+  same: ugyanazon a nyelven|felhasználó nyelvén|kivéve,? ha .{0,30}más nyelven ír
+  pasted: foglald össze|fordítsd|következő szöveg\w*
+  wonders: jelent|miért

@@ -20,6 +20,7 @@ ENGLISH = "The tides are caused by the pull of the Moon on the oceans."
 TIDES = "What causes the tides?"
 GERMAN_TIDES = "Wie entstehen die Gezeiten?"
 POLISH_TIDES = "Skąd się biorą pływy?"
+NEWS = "The bank raised rates on Tuesday. Will it work? Economists are not sure."
 EMAIL = "Hi Tom, thanks for the files. Please reply in Spanish, as our client lives in Lima. Can you confirm?"
 
 
@@ -88,6 +89,100 @@ def test_the_four_rules(turns, expected):
 
 
 @pytest.mark.parametrize(
+    ("turn", "expected"),
+    [
+        # A few words ask about a quotation.
+        ('Was bedeutet "piece of cake"?', "de"),
+        ('Que signifie "the ball is in your court" ?', "fr"),
+        ('¿Qué significa "break even"?', "es"),
+        ('O que significa "to hit the road"?', "pt"),
+        ('Wat betekent "to hit the road"?', "nl"),
+        ('Mitä tarkoittaa "to hit the road"?', "fi"),
+        ('Что значит "to hit the road"?', "ru"),
+        ('"It is raining cats and dogs" ne demek?', "tr"),
+        ('"I am looking forward to it" 무슨 뜻이야?', "ko"),
+        ('"I am looking forward to it" 是什么意思', "zh"),
+        ('Explain "Ich verstehe nur Bahnhof"', "en"),
+        ('"Life is like riding a bicycle." Albert Einstein', "en"),
+        # The material holds a question or a request.
+        (f"Fasse den folgenden Text zusammen.\n\n{NEWS}", "de"),
+        (f"次の文章を要約してください。\n\n{NEWS}", "ja"),
+        (f"Shrň následující text.\n\n{NEWS}", "cs"),
+        (f"Помоги ответить на письмо.\n\n{EMAIL}", "ru"),
+        (f"Summarize this email.\n\n{EMAIL}", "en"),
+        ("Ваше сообщение не доставлено.\nWhat should I do about it?", "en"),
+        ("He said it was fine.\nDas kam heute. Was soll ich darauf antworten? Ich bin unsicher.", "de"),
+        # The material is on the same line, in another script.
+        (f"帮我总结一下 {NEWS}", "zh"),
+        (f"{ENGLISH} これを要約して", "ja"),
+        (f"این متن را خلاصه کن {ENGLISH}", "fa"),
+        ("git push 报错 permission denied 怎么办", "zh"),
+        ("почему docker compose up пишет no such file or directory", "ru"),
+        ("What does почему mean at the start of a sentence?", "en"),
+        ("A neighbour left a note on the door of the flat: почему так шумно", "en"),
+        ("Tell us about the author of the novel 红楼梦", "en"),
+    ],
+)
+def test_quoted_and_pasted_text_does_not_outvote_the_user(turn, expected):
+    variety, source = wanted(turn).split()
+    assert (languages.tag(variety), source) == (expected, "question")
+
+
+@pytest.mark.parametrize(
+    ("turn", "expected"),
+    [
+        ("The text is in English but please answer in German.", "de request"),
+        ("Reason in English and give the final answer in French.", "fr request"),
+        ("Der Text ist auf Englisch, aber antworte bitte auf Spanisch.", "es request"),
+        ("Piensa en inglés pero responde en francés.", "fr request"),
+        ("Думай на английском, а отвечай на немецком.", "de request"),
+        ("用英文思考，用日语回答。", "ja request"),
+        ("In French, explain what a German compound is.", "fr request"),
+        ("English to French: Where is the station?", "fr request"),
+        ("С английского на немецкий: Where is the station?", "de request"),
+        ("英語→日本語：Where is the station?", "ja request"),
+        ("Explain docstrings in French.", "fr request"),
+        ("English vs French: which has more words?", "en question"),
+        ("この文章を英訳してください：明日は休みです。", "en request"),
+        ("和訳して：Where is the station?", "ja request"),
+        ("この小説の英訳は誰がしましたか？", "ja question"),
+        ("Me manda uma receita de bolo em espanhol", "es request"),
+        ("Schick mir ein Kuchenrezept auf Spanisch", "es request"),
+    ],
+)
+def test_a_name_is_judged_by_its_clause(turn, expected):
+    assert wanted(turn) == expected
+
+
+@pytest.mark.parametrize(
+    ("turn", "withdraws"),
+    [
+        ("That's enough French, thanks.", True),
+        ("You can stop with the French now.", True),
+        ("Kein Französisch mehr bitte.", True),
+        ("Basta de francés.", True),
+        ("Chega de francês.", True),
+        ("Basta con il francese.", True),
+        ("Geen Frans meer.", True),
+        ("Dość już francuskiego.", True),
+        ("Хватит по-французски.", True),
+        ("Досить французької.", True),
+        ("Fransızca yeter.", True),
+        ("كفى فرنسية.", True),
+        ("不用再说法语了。", True),
+        ("フランス語はもういいです。", True),
+        ("프랑스어는 이제 그만.", True),
+        ("Cukup bahasa Prancis.", True),
+        ("I don't know enough French.", False),
+        ("Is that enough French to get by?", False),
+        ("Habe ich genug Französisch gelernt?", False),
+    ],
+)
+def test_withdrawals(turn, withdraws):
+    assert wanted("Reply in French.", turn, POLISH_TIDES) == ("pl question" if withdraws else "fr standing")
+
+
+@pytest.mark.parametrize(
     ("system", "expected"),
     [
         ("Translate the user's text into Italian.", "it standing"),
@@ -96,6 +191,22 @@ def test_the_four_rules(turns, expected):
         ("If the user writes in Spanish, answer in Spanish.", "de question"),
         ("Answer only in English or German.", "de standing"),
         ("You work for a French bank.", "de question"),
+        ("Write code comments in English.", "de question"),
+        ("Use English for code identifiers.", "de question"),
+        ("代码注释请用英文写。", "de question"),
+        ("Пиши комментарии в коде на английском.", "de question"),
+        ("Write all answers and code comments in English.", "en standing"),
+        ("Think in English, but answer in Italian.", "it standing"),
+        ("Answer in Italian, and write code comments in English.", "it standing"),
+        ("Always respond in English unless the user writes in another language.", "de question"),
+        ("Réponds en français, sauf si le client écrit dans une autre langue.", "de question"),
+        ("Responde en español a menos que el usuario escriba en otro idioma.", "de question"),
+        ("请用中文回答，除非用户使用其他语言。", "de question"),
+        ("Match the language of the customer. If unsure, use English.", "de question"),
+        ("Always respond in English, even if the user writes in another language.", "en standing"),
+        ("Respond in English unless the user asks for another language.", "en standing"),
+        ("Detect the language of the text and translate it into English.", "en standing"),
+        ("Answer in English. Never match the language of the customer.", "en standing"),
     ],
 )
 def test_system_prompts(system, expected):
@@ -113,6 +224,9 @@ def test_system_prompts(system, expected):
         ("And good night?", ("How do I say good morning in Italian?",), {"it"}),
         ("¿Qué significan las expresiones inglesas break a leg y piece of cake?", (), {"en"}),
         ("My French teacher asked what causes the tides.", (), set()),
+        ("英語の文法を勉強するコツは？", (), set()),
+        ("Wie lerne ich am besten englische Grammatik?", (), set()),
+        ("「仮定法」という英語の文法を説明して。", (), {"en"}),
         ("Don't use English. Reply in French.", (), set()),
     ],
 )

@@ -1,4 +1,4 @@
-"""Which languages a user asks for. Each name of a language is judged by the words of its own sentence."""
+"""Which languages a user asks for. Each name of a language is judged by the words around it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +13,8 @@ Turn = tuple[str, str]  # (role, text)
 _REACH = 240  # characters on each side of a name that are read
 _MOST_NAMES = 40  # at each end of a text. Any others stand in pasted material
 _TERSE = 15  # characters of a sentence such as "Reply in X."
+_SHORT = 60  # characters of a sentence such as "That's enough X, thanks."
+_PREPOSITION = 5  # characters of "In " or "Auf "
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`|^ ?>[^\n]*", re.S | re.M)
 _QUOTATION = re.compile(
     r'''"""[^"]*"""|"[^"]{1,2000}"|“[^“”]*”|„[^„“”]*[“”]|«[^«»]*»|「[^「」]*」|『[^『』]*』'''
@@ -21,7 +23,10 @@ _QUOTATION = re.compile(
 _SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。؟।]|(?<![ -~])[!?]")
 _CLAUSE_END = re.compile(r"[,;:()\[\]،、—]| - ")
 _COLON = re.compile(r":(?!//|\d)")
+_LEAD_IN_END = re.compile(rf"{_COLON.pattern}|[.?。]\n+")
 _NO_MATERIAL = re.compile(r"\s*(?:Q|1[.)]|- )")  # a quotation has ended, and a list holds instructions
+_PAIR = re.compile(r"\W*(?:\w{1,4} )?X(.{1,9})X ?:")  # "English to French:"
+_ARROW = re.compile("→|[-=]>")
 _LETTER = re.compile(r"[^\W\d]")
 
 
@@ -58,6 +63,8 @@ def read(text: str, is_system: bool = False) -> Asked:
         return _NOTHING
     if not _LETTER.search(text[: names[0].start] + text[names[0].end :]):  # "English!"
         return Asked(Role.STANDING, tuple(names[0].varieties))
+    if len(names) > 1 and _opens_with_pair(text, *names[:2]):
+        return Asked(Role.TRANSLATION, tuple(names[1].varieties))
     del names[_MOST_NAMES:-_MOST_NAMES]
     material_start, author = (len(text), None) if is_system else _material(text[: names[-1].start], len(text))
 
@@ -66,13 +73,19 @@ def read(text: str, is_system: bool = False) -> Asked:
     subjects: set[str] = set()
     for i, name in enumerate(names):
         before, after = _sentence_around(text, name)
+        if i + 1 < len(names) and names[i + 1].start < name.end + len(after):
+            after = _rest_of_clause(name, before, text[name.end : names[i + 1].start]) or after
         role, cues = _role(name, before, after)
         if name.start > material_start:
             is_terse = len(before + after) < _TERSE and cues is author and not requests
             if not _follows_material(text, material_start, name.start - len(before), name.end + len(after), is_terse):
                 continue
         follows_another = i and names[i - 1].start >= name.start - len(before)
+        own_before = text[names[i - 1].end : name.start] if follows_another else before
         if follows_another and cues.has("if", before):  # "If the user writes in Dutch, answer in Dutch."
+            continue
+        would_stand = role == Role.STANDING or (is_system and role == Role.TASK)
+        if would_stand and _is_aside(cues, own_before, after):
             continue
         if role == Role.SUBJECT:
             subjects.update(name.varieties)
@@ -128,10 +141,10 @@ def _asks_for_own_language(text: str) -> bool:
     return any(cues.has("same", text) for cues in all_cues().values())
 
 
-def points_at_material(words: str) -> bool:
-    """Return whether these words say "Summarize this text", or the like."""
+def cued_languages(words: str, *keys: str) -> list[str]:
+    """Return the languages in which the words have a cue of one of these kinds."""
     words = fold(words)
-    return any(cues.has("pasted", words) for cues in all_cues().values())
+    return [language for language, cues in all_cues().items() if any(cues.has(key, words) for key in keys)]
 
 
 def _without_quotations(text: str) -> str:
@@ -149,13 +162,16 @@ def _without_quotations(text: str) -> str:
 
 def _material(beginning: str, length: int) -> tuple[int, Cues | None]:
     """Return where pasted material begins, as after "Summarize this email:", and the language of those words."""
-    for colon in _COLON.finditer(beginning, 0, 2 * _REACH):
-        if _NO_MATERIAL.match(beginning, colon.end()):
+    for mark in _LEAD_IN_END.finditer(beginning, 0, 2 * _REACH):
+        if _NO_MATERIAL.match(beginning, mark.end()):
             continue
-        lead_in = _SENTENCE_END.split(beginning[: colon.start()])[-1]
+        opens_letter = (cues.pattern("dear").match(beginning, mark.end()) for cues in all_cues().values())
+        if mark[0] != ":" and not any(opens_letter):
+            continue
+        lead_in = _SENTENCE_END.split(beginning[: mark.start()])[-1]
         for cues in all_cues().values():
             if cues.has("pasted", lead_in):
-                return colon.end(), cues
+                return mark.end(), cues
     return length, None
 
 
@@ -179,6 +195,30 @@ def _sentence_around(text: str, name: Name) -> tuple[str, str]:
     return before.lstrip(), after[: colon.end()] if colon else after
 
 
+def _opens_with_pair(text: str, source: Name, goal: Name) -> bool:
+    """Return whether a text opens as "English to French:" does."""
+    pair = _PAIR.match(f"{text[: source.start]}X{text[source.end : goal.start]}X{text[goal.end : goal.end + 2]}")
+    if not pair:
+        return False
+    into = (all_cues()[language].has("into", f"{pair[1]}X{ending}") for language, ending in goal.endings.items())
+    return bool(_ARROW.search(pair[1])) or any(into)
+
+
+def _rest_of_clause(name: Name, before: str, between: str) -> str | None:
+    """Return the words after a name through the end of its clause, if that comes before the next name."""
+    if len(before) < _PREPOSITION and between.startswith(","):  # "In French, explain this German word."
+        return None
+    joints = [all_cues()[language].pattern(key) for language in name.endings for key in ("and", "but")]
+    ends = filter(None, (pattern.search(between) for pattern in (_CLAUSE_END, *joints)))
+    return min((between[: end.end()] for end in ends), key=len, default=None)
+
+
+def _is_aside(cues: Cues, before: str, after: str) -> bool:
+    """Return whether a name's clause asks for it in something other than the answer, such as code comments."""
+    clause = _CLAUSE_END.split(before)[-1] + "X" + _CLAUSE_END.split(after)[0]
+    return cues.has("aside", clause) and not cues.has("answer", clause)
+
+
 def _role(name: Name, before: str, after: str) -> tuple[Role, Cues]:
     """Return what the sentence does with the name, and the language in which it does so."""
     speakers = name.speakers()
@@ -192,9 +232,11 @@ def _role(name: Name, before: str, after: str) -> tuple[Role, Cues]:
 def _role_in(cues: Cues, before: str, rest: str) -> Role | None:
     """Return the role by one language's cues, or None if none speaks. `rest` begins with the name, as X."""
     sentence = before + rest
+    if len(sentence) < _SHORT and cues.has("enough", sentence):
+        return Role.REFUSAL
     role = _request_in(cues, before, rest)
     if role != Role.TRANSLATION and cues.has("subject", sentence):
-        return Role.SUBJECT
+        return Role.MENTION if cues.has("study", sentence) else Role.SUBJECT
     if role is None:
         return None
     if role != Role.TRANSLATION and cues.has("mention", sentence):

@@ -31,8 +31,9 @@ def fold(text: str) -> str:
 
 
 def _without_accents(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", text)
+    if text.isascii():
+        return text.replace("*", "").replace("_", " ")
+    text = unicodedata.normalize("NFKD", text)
     return unicodedata.normalize("NFC", _MARKS.sub("", text)).translate(_LIKE_LETTERS)
 
 

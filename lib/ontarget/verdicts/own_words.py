@@ -4,8 +4,8 @@ import re
 
 from ontarget.verdicts import asking, lexicon, rules
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.prose import blank_non_prose, blank_quotations
-from ontarget.verdicts.text import HAN, LETTERS, units
+from ontarget.verdicts.prose import blank_non_prose, blank_quotations, quotations
+from ontarget.verdicts.text import HAN, LATIN, LETTERS, NOT_LATIN, units
 
 ENOUGH = 3  # words: a shorter turn, such as "ok" or "merci", does not change the language of a conversation
 _SURE = 0.7  # a language without a word list to check against needs this probability
@@ -35,6 +35,9 @@ def length(turn: str) -> int:
 def language(detector: Detector, turn: str) -> str | None:
     """Return the variety of the words that introduce or ask about any material, and else that of the whole turn."""
     prose = blank_quotations(_prose(turn))
+    beside = _language_beside_quotations(detector, prose) or _sure_language(detector, _words_beside_latin(prose))
+    if beside:
+        return beside
     for part in _likely_own_words(prose):
         material = prose.replace(part, " ", 1)
         if _differs(detector, part, material):
@@ -57,6 +60,35 @@ def _count_words(text: str) -> int:
     return sum(not unit.isdigit() for unit in units(text))
 
 
+def _language_beside_quotations(detector: Detector, prose: str) -> str | None:
+    """Return the language of one or two words that ask about a quotation: `Was bedeutet "piece of cake"?`"""
+    rest = prose
+    for quotation in quotations(prose):
+        rest = rest.replace(quotation, " ")
+    if rest == prose or _count_words(rest) >= ENOUGH:
+        return None
+    cued = asking.cued_languages(rest, "pasted", "wonders", "translate")
+    if not cued:
+        return None
+    guesses = detector.guesses(rest)
+    return _sure_language(detector, rest) or max(cued, key=lambda language: guesses.get(language, 0.0))
+
+
+def _words_beside_latin(prose: str) -> str:
+    """Return the words of another script that ask about Latin ones on their line: "git push 报错 怎么办"."""
+    first = NOT_LATIN.search(prose)
+    if not first or prose[: first.start()].rstrip(" ").endswith((":", "\n")):
+        return ""
+    if sum(map(len, NOT_LATIN.findall(prose))) > sum(map(len, LATIN.findall(prose))):
+        return ""
+    sentences = _SENTENCE_END.split(prose)
+    ends = f"{sentences[0]} {sentences[-1]}"
+    latin, other = " ".join(LATIN.findall(ends)), LATIN.sub(" ", ends)
+    if asking.cued_languages(other, "pasted", "wonders") and not asking.cued_languages(latin, "pasted", "wonders"):
+        return other
+    return ""
+
+
 def _likely_own_words(prose: str) -> list[str]:
     """Return the parts that may be the user's own, the likeliest first: a lead-in, a question, or one end."""
     parts = [part.strip() for part in _BREAK.split(prose) if LETTERS.search(part)]
@@ -69,13 +101,23 @@ def _likely_own_words(prose: str) -> list[str]:
     for part in [*reversed(parts[1:][-_LAST_LINES:]), parts[0]]:
         questions = _QUESTION.findall(part)
         if questions:
-            return [*candidates, questions[-1].strip()]
+            question = questions[-1].strip()
+            if question != parts[-1] and _introduces(parts[0], question):
+                candidates.append(parts[0])
+            return [*candidates, question]
     if len(parts[0]) <= len(parts[-1]):
         return [*candidates, parts[0]]
     opens_with_order = len(parts[0]) < _ORDER and not _SENTENCE_END.search(parts[0])
-    if opens_with_order and not asking.points_at_material(parts[-1]):
+    if opens_with_order and not asking.cued_languages(parts[-1], "pasted"):
         return [*candidates, parts[0]]
     return [*candidates, parts[-1]]
+
+
+def _introduces(line: str, question: str) -> bool:
+    """Return whether a first line says "Summarize this text", so that a later question is part of that text."""
+    if len(line) >= _ORDER or question in line:
+        return False
+    return bool(asking.cued_languages(line, "pasted")) and not asking.cued_languages(question, "pasted")
 
 
 def _differs(detector: Detector, part: str, material: str) -> bool:
