@@ -34,7 +34,7 @@ _CODE_LINE = re.compile(
     r"""^[ \t]*(?: (?:def|class|function|func|fn)\ \w+\ ?[(:{].*
     | import\ [\w.]+(?:\ as\ \w+)?;? | from\ [\w.]+\ import\ .*
     | \#include\b.* | (?:SELECT|INSERT|UPDATE|DELETE)\ .*(?:FROM|INTO|SET|WHERE)\ .*
-    | (?:pip|npm|apt|conda)\ install\ .*
+    | (?:pip|npm|apt|conda)\ install\ [\ -~]*
     | (?:(?:const|let|var|int|float)\ )?[A-Za-z_][\w.\[\]]*\ ?[-+*/]?=\ ?(?:\S+\ ?[-+*/,]\ )*\S+
     | [\w.]+\(.*\);? | .*[)=].*(?:\{|\);) | (?<=[ \t]{2})(?:return|if|for|while|elif|else)\b[ -~]* )[ \t]*$""",
     re.M | re.X | re.A,
