@@ -48,7 +48,8 @@ class Conversation(NamedTuple):
     def asks_for(self, language: str | None) -> bool:
         """Return whether answers were asked for in this language, rather than its words being the subject."""
         turns = [("user", text) for text in (*self.earlier, self.prompt)]
-        return language in map(languages.tag, asking.read(self.prompt).wanted or asking.standing(turns))
+        asked_for = asking.read(self.prompt).wanted or asking.standing(turns)
+        return any(languages.tag(variety) == language for variety in asked_for)
 
     def gave(self, phrase: str) -> bool:
         """Return whether the user quoted a phrase, or it is a term from an earlier turn or from a tool's result."""

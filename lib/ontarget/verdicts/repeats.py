@@ -86,7 +86,7 @@ def _echo_ngram_size(prompt: str) -> int:
     return min(_ngram_size(stems, 2), len(stems))
 
 
-def request_in(prompt: str) -> str:
+def _request_in(prompt: str) -> str:
     """Return what the user asks, without its material: the questions at the prompt's ends, or else the shorter end."""
     lines = [line for line in prompt.split("\n") if line.strip()]
     late_questions = [line for line in lines[1:][-_LAST_LINES:] if _QUESTION_MARK.search(line)]
@@ -117,7 +117,7 @@ def _repeats_request(answer: str, is_copied: list[bool], prompt: str, language: 
     has_gone_on = not any(is_copied[-n - 1 :]) and not _QUESTION_MARK.search(answer[-3:])
     if has_gone_on and len(is_copied) < 2 * len(_prompt_stems(prompt)):
         return False
-    lines = request_in(prompt).split("\n")
+    lines = _request_in(prompt).split("\n")
     if not _BREAK.search(prompt.strip()):
         lines.append(prompt)  # an echo that is cut off may not reach the question
     stems = _stems(answer)
