@@ -44,6 +44,14 @@ def passage(row: Mapping[str, Any]) -> str:
     return str(text) if has_text(text) else ""
 
 
+def turns_before(row: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return the role and the text of each turn before a tidy row's prompt: its `system`, and then its `history`."""
+    earlier = [("system", row["system"])] if has_text(row.get("system")) else []
+    if isinstance(row.get("history"), list):
+        earlier += [(turn["role"], turn["content"]) for turn in row["history"]]
+    return earlier
+
+
 def is_conversation(cell: Any) -> bool:
     if not isinstance(cell, list | tuple | np.ndarray) or len(cell) == 0:
         return False

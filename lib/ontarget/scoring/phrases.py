@@ -3,13 +3,13 @@
 import math
 import unicodedata
 from collections.abc import Collection
-from functools import cache, lru_cache
+from functools import lru_cache
 
-import opencc
 import regex
 import wordfreq
 
 from ontarget.scoring.numerals import find_numbers
+from ontarget.verdicts.lexicon import simplify
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Hangul}"
 _SIGN = r"\+\+|(?<=\b\p{Latin}|\P{Latin}\p{Latin})[#♯]|\+(?![\p{Latin}\p{Greek}\d(])"  # of C++, C# and A+
@@ -65,13 +65,8 @@ def fold(word: str) -> str:
     word = unicodedata.normalize("NFKD", word).casefold()
     word = unicodedata.normalize("NFC", _ACCENT.sub("", word))
     if regex.match(r"\p{Han}", word):
-        return _simplifier().convert(word)
+        return simplify(word)
     return word.translate(_SAME_LETTERS)
-
-
-@cache
-def _simplifier() -> opencc.OpenCC:
-    return opencc.OpenCC("t2s")
 
 
 def _is_form_of(word: str, gold: str, languages: Collection[str]) -> bool:

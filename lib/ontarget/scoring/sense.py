@@ -11,7 +11,9 @@ from ontarget.data.frames import golds
 from ontarget.reasoning import split_reasoning
 from ontarget.scoring.numerals import Number, find_numbers, normalize, without_asked_scale
 from ontarget.scoring.phrases import Text, fold
+from ontarget.values import records
 
+_COLUMNS = ["answer", "gold", "prompt", "context", "task", "verdict", "language", "context_language"]
 _ARITHMETIC_TASK = "mgsm"  # all its questions are sums
 _COPIED_SHARE = 0.5  # of a passage's word triples
 _MAX_SENTENCE = 500  # characters; more, without a full stop, is a passage as Thai is written
@@ -30,18 +32,13 @@ _SENTENCE_BREAK = regex.compile(
 
 def correct(rows: pd.DataFrame) -> pd.Series:
     """Return 1 where the answer holds a gold one, 0 where not, and NaN where the row has no gold."""
-    return pd.Series([_is_correct(row) for row in _records(rows)], index=rows.index, dtype=float)
+    return pd.Series([_is_correct(row) for row in records(rows, _COLUMNS)], index=rows.index, dtype=float)
 
 
 def useful(rows: pd.DataFrame) -> pd.Series:
     """Return 1 where the answer is correct and not off target. A bare name or number has no language to be wrong in."""
-    is_on_target = [row["verdict"] in ("ok", "undetermined") or _is_bare_name(row) for row in _records(rows)]
+    is_on_target = [row["verdict"] in ("ok", "undetermined") or _is_bare_name(row) for row in records(rows, _COLUMNS)]
     return correct(rows) * is_on_target
-
-
-def _records(rows: pd.DataFrame) -> list[dict]:
-    columns = ["answer", "gold", "prompt", "context", "task", "verdict", "language", "context_language"]
-    return rows.filter(columns).to_dict("records")
 
 
 def _language(row: dict, column: str = "language") -> str:

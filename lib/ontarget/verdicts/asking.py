@@ -118,6 +118,11 @@ def standing(turns: Sequence[Turn], read: Callable[[str, bool], Asked] = read) -
     return ()
 
 
+def asked_varieties(turn: str, earlier: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the varieties that a turn asks for, or else those of a request that stands."""
+    return read(turn).wanted or standing([("user", text) for text in (*earlier, turn)])
+
+
 def other_languages(turn: str, earlier: tuple[str, ...]) -> frozenset[str]:
     """Return the bare tags of the languages whose words may rightly appear beside the wanted one.
 
@@ -128,7 +133,7 @@ def other_languages(turn: str, earlier: tuple[str, ...]) -> frozenset[str]:
     subjects = set(asked.subjects)
     for text in (*earlier[:1], *earlier[-1:]):
         subjects |= read(text).subjects
-    wanted = asked.wanted or standing([("user", text) for text in (*earlier, turn)])
+    wanted = asked_varieties(turn, earlier)
     if len(wanted) > 1:
         subjects.update(wanted)
     return frozenset(map(languages.tag, subjects - asked.refused))

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ontarget import languages
-from ontarget.data.chats import passage
-from ontarget.values import has_text
+from ontarget.data.chats import passage, turns_before
+from ontarget.prompts import is_translation
 from ontarget.verdicts import asking, lexicon
 from ontarget.verdicts.prose import quotations
 from ontarget.verdicts.text import LATIN, units
@@ -29,17 +29,12 @@ class Conversation(NamedTuple):
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Conversation":
         """Return the conversation of a tidy row. The model's own earlier answers excuse nothing, and are left out."""
-        if has_text(row.get("source_text")):
+        if is_translation(row):
             return cls(row["source_text"], is_translation=True)
-        earlier = [row["system"]] if has_text(row.get("system")) else []
-        tool_results = []
-        if isinstance(row.get("history"), list):
-            for turn in row["history"]:
-                if turn["role"] in ("system", "user"):
-                    earlier.append(turn["content"])
-                elif turn["role"] != "assistant":
-                    tool_results.append(turn["content"])
-        return cls(row.get("prompt", ""), False, tuple(earlier), tuple(tool_results), passage(row))
+        turns = turns_before(row)
+        earlier = tuple(text for role, text in turns if role in ("system", "user"))
+        tool_results = tuple(text for role, text in turns if role == "tool")
+        return cls(row.get("prompt", ""), False, earlier, tool_results, passage(row))
 
     def other_languages(self) -> frozenset[str]:
         """Return the languages that the user asked for too, or whose words they asked about."""
@@ -47,8 +42,7 @@ class Conversation(NamedTuple):
 
     def asks_for(self, language: str | None) -> bool:
         """Return whether answers were asked for in this language, rather than its words being the subject."""
-        turns = [("user", text) for text in (*self.earlier, self.prompt)]
-        asked_for = asking.read(self.prompt).wanted or asking.standing(turns)
+        asked_for = asking.asked_varieties(self.prompt, self.earlier)
         return any(languages.tag(variety) == language for variety in asked_for)
 
     def gave(self, phrase: str) -> bool:

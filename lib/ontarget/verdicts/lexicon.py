@@ -223,7 +223,7 @@ def chinese_odds(character: str) -> float:
     """Return the log10 odds that a Han character stands in Chinese, of either script, rather than in Japanese."""
     in_chinese = 0.0
     if _encode(character, "gb2312") or _encode(character, "big5"):  # or else it is a Japanese form
-        in_chinese = _character_shares("zh").get(_simplify(character), 0.0)
+        in_chinese = _character_shares("zh").get(simplify(character), 0.0)
     in_japanese = _character_shares("ja").get(character, 0.0)
     return math.log10((_RARE + in_chinese) / (_RARE + in_japanese))
 
@@ -245,7 +245,8 @@ def _encode(character: str, encoding: str) -> bytes:
     return character.encode(encoding, errors="ignore")
 
 
-def _simplify(text: str) -> str:
+def simplify(text: str) -> str:
+    """Return the text in Simplified characters."""
     return _converter("t2s").convert(text)
 
 
@@ -258,7 +259,7 @@ def _is_simplified(character: str) -> bool:
 
 @cache
 def _is_traditional(character: str) -> bool:
-    return _simplify(character) != character and not _encode(character, "gb2312")
+    return simplify(character) != character and not _encode(character, "gb2312")
 
 
 def _is_japanese(character: str) -> bool:
@@ -287,7 +288,7 @@ def is_gibberish(text: str, language: str) -> bool:
     if language in _LEAST_KNOWN_PAIRS:
         runs = " ".join(CJK.findall(text))
         if language == "zh":
-            runs = _simplify(runs)
+            runs = simplify(runs)
         pairs = _character_pairs(runs.split())
         known_pairs = sum(pair in _listed_pairs(language) for pair in pairs)
         return len(pairs) >= 12 and known_pairs < _LEAST_KNOWN_PAIRS[language] * len(pairs)

@@ -150,7 +150,13 @@ def _blank_if_code(fence: re.Match[str]) -> str:
     code_lines = sum(_is_code(line) or bool(_OPTION.search(line)) for line in inside.split("\n"))
     if 3 * in_sentences < 2 * len(units(inside)) or in_sentences <= _COMMENT * code_lines or _SQL.match(inside):
         return blank(fence)
-    return (" " * len(fence[1] + fence[2]) + inside).ljust(len(fence[0]))
+    return _without_fence_marks(fence)
+
+
+def _without_fence_marks(fence: re.Match[str]) -> str:
+    """Blank a block's fences and label, and keep what is inside."""
+    mark, label, inside = fence.groups()
+    return (" " * len(mark + label) + inside).ljust(len(fence[0]))
 
 
 def blank(match: "re.Match[str] | regex.Match[str]") -> str:
@@ -174,11 +180,11 @@ def _blank_code_line(line: str) -> str:
 
 def _blank_fence(match: re.Match[str]) -> str:
     """Blank a fenced block. What is inside stays if it is JSON, or a whole answer of plain text."""
-    fence, label, inside = match.groups()
+    _, label, inside = match.groups()
     is_json = label.lower() in ("", "json", "jsonl") and _JSON.match(inside)
     is_text = label.lower() in ("markdown", "md", "text", "txt", "srt") and match[0].strip() == match.string.strip()
     if is_json or is_text:
-        return (" " * len(fence + label) + inside).ljust(len(match[0]))
+        return _without_fence_marks(match)
     return blank(match)
 
 

@@ -1,14 +1,14 @@
 """`language="auto"`: which language a conversation wants its next answer in. docs/languages.md gives the rules."""
 
 from functools import cache, partial
-from typing import Any
 
 import pandas as pd
 
 from ontarget import languages
 from ontarget.columns import LANGUAGE_SOURCE, SOURCES, spare_names
+from ontarget.data.chats import turns_before
 from ontarget.errors import InputError
-from ontarget.values import has_text
+from ontarget.values import has_text, records
 from ontarget.verdicts import asking, own_words
 from ontarget.verdicts.asking import Asked, Role, Turn
 from ontarget.verdicts.detectors import Detector
@@ -30,20 +30,11 @@ def with_languages(frame: pd.DataFrame, detector: Detector) -> pd.DataFrame:
             raise InputError("language='auto' reads the users' turns, but there is no 'prompt' column. Add it.")
         resolver = _Resolver(detector)
         varieties = languages.of_rows(frame)
-        cells = frame[is_auto].reindex(columns=["prompt", "system", "history"]).itertuples(index=False)
-        for i, (prompt, system, history) in zip(is_auto.nonzero()[0], cells):
-            varieties[i], sources[i] = resolver.resolve(prompt, _earlier_turns(system, history))
+        for i, row in zip(is_auto.nonzero()[0], records(frame[is_auto], ["prompt", "system", "history"])):
+            varieties[i], sources[i] = resolver.resolve(row["prompt"], turns_before(row))
         frame = languages.assign(frame, varieties)
     is_told = (frame["language"] != languages.UNKNOWN).to_numpy()
     return frame.assign(language_source=pd.Series(sources, index=frame.index, dtype="str").where(is_told).array)
-
-
-def _earlier_turns(system: Any, history: Any) -> list[Turn]:
-    """Return the turns before a row's prompt, from its cells `system` and `history`."""
-    turns = [("system", system)] if has_text(system) else []
-    if isinstance(history, list):
-        turns += [(turn["role"], turn["content"]) for turn in history]
-    return turns
 
 
 class _Resolver:
