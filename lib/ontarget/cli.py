@@ -56,7 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument(
         "--detector", default="auto", help="auto, fasttext, py3langid, langdetect, a fastText file or hub name"
     )
-    score.add_argument("--metrics", help="for example on_target,lcr,chrf")
+    score.add_argument("--metrics", help="for example on_target,lcr,chrf, or columns of numbers in the file")
+    score.add_argument("--lower-is-better", metavar="COLUMNS", help="those of such columns in which less is better")
     score.add_argument("--baseline", help="a method (or model) to test the others against")
     score.add_argument(
         "--turns",
@@ -116,11 +117,10 @@ def _score(args: argparse.Namespace) -> int:
     if args.out:
         ot.write(scored, args.out)
 
-    metrics = None
-    if args.metrics:
-        metrics = [name.strip() for name in args.metrics.split(",")]
+    metrics = _names(args.metrics) or None
+    lower = _names(args.lower_is_better)
     baseline = systems.named_after(scored, args.baseline)
-    print(ot.table(ot.summarize(scored, metrics=metrics, baseline=baseline, average=True)))
+    print(ot.table(ot.summarize(scored, metrics=metrics, lower_is_better=lower, baseline=baseline, average=True)))
     _print_counts("Verdicts", scored["verdict"])
     _print_counts("How they left the language", scored.get(SPARE_KIND, scored["kind"]))
     if not args.fail_under:
@@ -128,6 +128,12 @@ def _score(args: argparse.Namespace) -> int:
     has_passed, report = check_rate(scored, args.fail_under, baseline)
     print(f"\n{report}")
     return 0 if has_passed else 1
+
+
+def _names(option: str | None) -> list[str]:
+    if not option:
+        return []
+    return [name.strip() for name in option.split(",")]
 
 
 def _check_out(args: argparse.Namespace, answer_files: list[Path]) -> None:

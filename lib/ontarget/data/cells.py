@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import json
+import math
 import re
 import warnings
 from typing import Any
@@ -11,9 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ontarget.columns import LABELS, LISTS, NUMBERS, TEXTS
+from ontarget.errors import InputError
 from ontarget.values import is_missing, without_surrogates
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False, "": None}
+_NUMBER_WORDS = {
+    **dict.fromkeys(("true", "yes"), 1.0),
+    **dict.fromkeys(("false", "no"), 0.0),
+    **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "none", "null"), math.nan),
+}
 _ALWAYS_TEXT = (*TEXTS, "reasoning", "gold", "context", "system", "task", "set")
 _WORD = re.compile(r"(?<!\S)[^\W\d_]{2}")
 _SENTENCE_END = re.compile(r"[^\W\d][.!?。！？]\s*$")
@@ -51,6 +58,27 @@ def parsed(text: str) -> Any:
         with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
             return parse(text.strip())
     return text
+
+
+def numbers_in(cells: pd.Series) -> pd.Series:
+    """Return a metric's column as floats, with 1 and 0 for true and false. The index must count the rows from 0."""
+    numbers = []
+    for row, cell in zip(cells.index, cells):
+        text = as_text(cell).strip().lower()
+        try:
+            number = float(_NUMBER_WORDS.get(text, text))
+        except ValueError:
+            raise InputError(
+                f"The column {cells.name!r} cannot be a metric: row {row + 1} holds {as_text(cell)[:40]!r}. "
+                "Each cell must be a number such as 0.5, true or false, or empty."
+            ) from None
+        if math.isinf(number):
+            raise InputError(
+                f"The column {cells.name!r} has no mean: row {row + 1} is infinite. "
+                "Cap such values, or empty those cells to leave them out."
+            )
+        numbers.append(number)
+    return pd.Series(numbers, index=cells.index, dtype=float)
 
 
 def is_prose(cell: Any) -> bool:

@@ -10,6 +10,7 @@ from ontarget.languages import of_rows as varieties_of_rows
 from ontarget.languages import varieties
 from ontarget.report.labels import short_names
 from ontarget.scoring.advice import deciding_metric, favoured
+from ontarget.scoring.lookup import metric_in
 from ontarget.values import digest
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "digest",
     "favoured",
     "language_name",
+    "metric_in",
     "short_names",
     "varieties",
     "varieties_of_rows",

@@ -7,10 +7,10 @@ import pandas as pd
 
 from ontarget.client import TIMEOUT
 from ontarget.columns import ADDED
-from ontarget.errors import InputError, check_choice
+from ontarget.errors import InputError
 from ontarget.languages import AUTO, UNKNOWN, variety
 from ontarget.launcher import Team
-from ontarget.scoring import external
+from ontarget.scoring import external, lookup
 from ontarget.scoring.judge import check_judge, judge
 from ontarget.scoring.metrics import METRICS, spm_tokeniser
 from ontarget.values import several
@@ -21,13 +21,20 @@ from ontarget.verdicts.score import score
 def measurable(scored: pd.DataFrame, metrics: list[str]) -> list[str]:
     """Return those of the metrics whose columns the answers have."""
     filled = set(scored.dropna(axis=1, how="all"))
-    for metric in metrics:
-        check_choice("metric", metric, METRICS)
-    return [metric for metric in metrics if set(METRICS[metric].needs) <= filled]
+    return [name for name in metrics if set(lookup.metric_in(None, name).needs) <= filled]
+
+
+def check_metrics(metrics: Iterable[str], rows: pd.DataFrame | None = None) -> None:
+    """Refuse a name that is neither a built-in metric, nor a column of numbers in these prompts or answers."""
+    own = [name for name in metrics if name not in METRICS]
+    lookup.to_measure(pd.DataFrame(rows), own, [])
 
 
 class Scorer:
-    """Adds verdicts, and whatever else the metrics need. Making one checks at once that all of it can be had."""
+    """Adds verdicts, and whatever else the metrics need. Making one checks at once that all of it can be had.
+
+    A metric of the user's own is a column of `rows`, which are the prompts or the answers.
+    """
 
     def __init__(
         self,
@@ -38,6 +45,7 @@ class Scorer:
         judge_model: str | None = None,
         cache_dir: Path | None = None,
         judge_timeout: float = TIMEOUT,
+        rows: pd.DataFrame | None = None,
     ) -> None:
         self.metrics = list(metrics)
         self.detector = detector
@@ -45,8 +53,7 @@ class Scorer:
         self.cache_dir = cache_dir
         self.judge_timeout = judge_timeout
 
-        for metric in self.metrics:
-            check_choice("metric", metric, METRICS)
+        check_metrics(self.metrics, rows)
         if "judge" in self.metrics and not judge_model:
             others = ",".join(metric for metric in self.metrics if metric != "judge") or "on_target"
             raise InputError(

@@ -114,9 +114,9 @@ class Workspace:
         """Return the parameters that `ot.generate` takes, with the run folder named `cache`."""
         return self._among(_DECODING) | {"run_dir": self.runs / cache}
 
-    def scorer(self, metrics: Iterable[str], languages: Iterable[str]) -> Scorer:
+    def scorer(self, metrics: Iterable[str], languages: Iterable[str], rows: pd.DataFrame | None = None) -> Scorer:
         settings = self._among(["detector", "data_dir", "judge_model", "judge_timeout"])
-        return Scorer(metrics, languages=languages, cache_dir=self.runs / "judge", **settings)
+        return Scorer(metrics, languages=languages, cache_dir=self.runs / "judge", rows=rows, **settings)
 
     def training_folder(self, settings: Mapping[str, Any]) -> Path:
         """Return the folder for the adapters that `settings` train: `runs`, or else `runs/training_2` and so on."""
@@ -153,6 +153,7 @@ class Workspace:
             formats = ".pdf, .png and .csv"
             if self.is_example:
                 exhibit.figure.suptitle(_EXAMPLE, fontsize=7)
+        name = name.replace("/", "_")  # it may be that of a user's metric
         self._exhibits[name] = exhibit
         display(exhibit)
         display(views.note(f"The last cell saves this as {name}{formats}."))

@@ -20,7 +20,8 @@ from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
 from ontarget.report.latex import breakable_latex
 from ontarget.report.tables import Table, table
-from ontarget.scoring.metrics import METRICS, sign
+from ontarget.scoring.lookup import metric_in
+from ontarget.scoring.metrics import Metric
 from ontarget.scoring.summary import is_selected
 from ontarget.storage import DATA
 
@@ -67,19 +68,15 @@ def listed(items: Iterable[Any]) -> str:
     return f"{', '.join(texts[:-1])} and {texts[-1]}"
 
 
-def title(metric: str) -> str:
+def title(metric: str, summary: pd.DataFrame | None = None) -> str:
     """Return a metric's or a probe's name, for a sentence."""
-    if metric in METRICS:
-        return METRICS[metric].title
-    return labels.title(metric)
+    return metric_in(summary, metric).title
 
 
-def figure(metric: str, value: float) -> str:
-    if metric not in METRICS:
-        return f"{value:.2f}"
-    if METRICS[metric].rate:
+def figure(metric: Metric, value: float) -> str:
+    if metric.rate:
         return f"{value:.0%}"
-    return f"{value:.1f}"
+    return format(value, metric.number_format)
 
 
 def papers_table(summary: pd.DataFrame) -> Table:
@@ -95,9 +92,9 @@ def against_baseline(summary: pd.DataFrame, metric: str, rival: str = "method", 
     A summary by language is read at its row `language`, if it has that. There is a line for each other condition.
     """
     rows = summary[(summary["metric"] == metric) & summary["value"].notna()].reset_index(drop=True)
+    heading = title(metric, summary)
     if rows.empty:
-        return f"{title(metric)} could not be measured."
-    heading = title(metric)
+        return f"{heading} could not be measured."
     if "language" in rows and (rows["language"] == language).any():
         rows = rows[rows["language"] == language].drop(columns="language")
         heading += ", mean over languages" if language == AVERAGE else ", over all answers"
@@ -109,15 +106,15 @@ def against_baseline(summary: pd.DataFrame, metric: str, rival: str = "method", 
     lines = []
     for condition, group in rows.groupby("condition", sort=False):
         opening = f"{heading} ({condition})" if condition else heading
-        lines.append(f"{opening}: {_ranking(group, metric, rival)}")
+        lines.append(f"{opening}: {_ranking(group, metric_in(summary, metric), rival)}")
     return "\n".join(lines)
 
 
-def _ranking(rows: pd.DataFrame, metric: str, rival: str) -> str:
+def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     def with_values(group: pd.DataFrame) -> str:
         return listed(f"{name} at {figure(metric, value)}" for name, value in zip(group["name"], group["value"]))
 
-    rows = rows.sort_values("value", ascending=sign(metric) < 0, kind="stable")
+    rows = rows.sort_values("value", ascending=metric.sign < 0, kind="stable")
     is_baseline = rows[rival] == rows["baseline"]
     if not is_baseline.any():
         return f"{with_values(rows)}."
@@ -125,7 +122,7 @@ def _ranking(rows: pd.DataFrame, metric: str, rival: str) -> str:
     rivals = rows[~is_baseline]
     is_tested = rivals["p_holm"].notna()
     is_sure = is_tested & (rivals["p_holm"] < 0.05)
-    is_ahead = sign(metric) * (rivals["value"] - baseline["value"]) > 0
+    is_ahead = metric.sign * (rivals["value"] - baseline["value"]) > 0
     outcomes = {
         "Better": is_sure & is_ahead,
         "Worse": is_sure & ~is_ahead,
@@ -219,7 +216,7 @@ def scoring(scored: pd.DataFrame, summary: pd.DataFrame) -> str:
     metrics = []
     for metric in summary["metric"].unique():
         citation = f" [@{_METRIC_PAPERS[metric]}]" if metric in _METRIC_PAPERS else ""
-        metrics.append(title(metric) + citation)
+        metrics.append(title(metric, summary) + citation)
     languages = listed(scored["language"].unique())
     sentences = [
         f"We scored {is_answered(scored).sum()} answers in {languages}, for: {'; '.join(metrics)}.",

@@ -12,7 +12,7 @@ import pandas as pd
 from ontarget.columns import FIGURES, NOTES, SEPARATOR, SPARE_KIND, SYMBOLS
 from ontarget.errors import InputError, check_choice
 from ontarget.prompts import STYLE_TITLES
-from ontarget.scoring.metrics import METRICS
+from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.summary import is_selected
 from ontarget.values import has_text, several
 
@@ -38,12 +38,6 @@ _ARMS = {
     "alt": "ALT",
     "lr_1e-5": "Learning rate 1e-5",
     "lr_5e-5": "Learning rate 5e-5",
-}
-_PROBES = {
-    "logp_own": "log P(own language)",
-    "logp_english": "log P(English)",
-    "gap": "Gap in log P (own − English)",
-    "english_loss": "English loss",
 }
 
 _ROOT = r"(?:/|~/|\.\.?/|[A-Za-z]:[\\/])"
@@ -204,6 +198,8 @@ def _titles(frame: pd.DataFrame, column: str) -> dict[str, str]:
     """Return the names that are looked up. A method's title holds only while `method` is still its label."""
     if column == "arm":
         return _ARMS
+    if column == "metric":
+        return {name: metric_in(frame, name).heading for name in frame["metric"].dropna().unique()}
     if column == "style":
         return {style: name[0].upper() + name[1:] for style, name in STYLE_TITLES.items()}
     if column == "method" and {"method_label", "method_title"} <= set(frame):
@@ -214,8 +210,6 @@ def _titles(frame: pd.DataFrame, column: str) -> dict[str, str]:
 
 def _name(column: str, value: Any) -> str:
     text = f"{value:g}" if isinstance(value, float) else str(value)
-    if column == "metric":
-        return title(text)
     if column == "num_beams" and text == "1":
         return "Greedy"
     if column in ("weights", "base_weights"):  # hashes, each after its hub name if it has one
@@ -235,25 +229,15 @@ def kind_column(columns: Iterable[str]) -> str:
     return SPARE_KIND if SPARE_KIND in columns else "kind"
 
 
-def title(metric: str) -> str:
-    if metric in METRICS:
-        return METRICS[metric].heading
-    return _PROBES.get(metric, metric)
-
-
 def signatures(summary: pd.DataFrame) -> list[str]:
     """Return each signature once, after the metrics that have it."""
     signed = without_paths(summary[["metric", "signature"]].dropna().drop_duplicates())
     metrics: dict[str, list[str]] = {}
     for metric, cell in signed.to_numpy():
-        name = METRICS[metric].title if metric in METRICS else metric
+        name = metric_in(summary, metric).title
         for signature in filter(None, cell.split(SEPARATOR)):
             metrics.setdefault(signature, []).append(name)
     return [f"{', '.join(dict.fromkeys(names))}: {signature}" for signature, names in metrics.items()]
-
-
-def is_rate(metric: str) -> bool:
-    return metric in METRICS and METRICS[metric].rate
 
 
 def figures(summary: pd.DataFrame, metrics: str | Iterable[str] | None) -> pd.DataFrame:
@@ -264,7 +248,8 @@ def figures(summary: pd.DataFrame, metrics: str | Iterable[str] | None) -> pd.Da
             check_choice("metric in this summary:", metric, summary["metric"].unique())
         summary = summary[summary["metric"].isin(metrics)]
     summary = _one_row_each(summary)
-    factor = summary["metric"].map(lambda metric: 100 if is_rate(metric) else 1).astype(float)
+    factors = {name: metric_in(summary, name).factor for name in summary["metric"].unique()}
+    factor = summary["metric"].map(factors).astype(float)
     return summary.assign(**{column: summary[column].astype(float) * factor for column in ("value", "low", "high")})
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from ontarget.columns import AVERAGE, FIGURES, TITLES
 from ontarget.errors import check_choice
 from ontarget.prompts import STYLE_TITLES
-from ontarget.report.labels import is_rate
+from ontarget.scoring.lookup import metric_in
 from ontarget.storage import DATA
 
 
@@ -19,7 +19,7 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
 
     rows = rows.assign(
         model=rows["model"] + " (published)",
-        value=rows["value"].mask(rows["metric"].map(is_rate), rows["value"] / 100),
+        value=rows["value"] / rows["metric"].map(lambda name: metric_in(None, name).factor),
         signature=rows["note"].fillna(""),
         notes=rows["language"].map({AVERAGE: "avg, where published: the paper's own mean over languages."}),
         **dict.fromkeys(("low", "high", "n", "p"), float("nan")),

@@ -26,7 +26,8 @@ from ontarget.report.canvas import (
     shade,
     title_panel,
 )
-from ontarget.scoring.metrics import METRICS, sign
+from ontarget.scoring.lookup import metric_in
+from ontarget.scoring.metrics import Metric
 from ontarget.values import several
 
 Metrics = str | Sequence[str]
@@ -45,13 +46,13 @@ def _errors(rows: pd.DataFrame) -> np.ndarray:
     return np.nan_to_num(np.array([rows["value"] - rows["low"], rows["high"] - rows["value"]], dtype=float))
 
 
-def _label_metric(scale: Any, metric: str, *, turn: bool = True) -> None:
+def _label_metric(scale: Any, metric: Metric, *, turn: bool = True) -> None:
     """Label an x or y axis with a metric. With `turn`, better lies to the right, or up."""
-    title = textwrap.fill(labels.title(metric), 24 if scale.axis_name == "x" else 30)
-    if metric in METRICS and METRICS[metric].higher_is_better is not None:
+    title = textwrap.fill(metric.heading, 24 if scale.axis_name == "x" else 30)
+    if metric.higher_is_better is not None:
         if turn:
-            scale.set_inverted(sign(metric) < 0)
-        title += "\nbetter →" if turn or sign(metric) > 0 else "\n← better"
+            scale.set_inverted(metric.sign < 0)
+        title += "\nbetter →" if turn or metric.sign > 0 else "\n← better"
     scale.set_label_text(title)
 
 
@@ -80,7 +81,7 @@ def sweep(summary: pd.DataFrame, x: str, *, metrics: Metrics | None = None, widt
             title_panel(axis, panel)
             axis.set_xlabel(SYMBOLS.get(x, x))
             _set_scale(axis, data[x].dropna())
-            _label_metric(axis.yaxis, metric)
+            _label_metric(axis.yaxis, metric_in(data, metric))
         legend(figure, {name: handles[name] for name in looks if name in handles}, "Bands: 95% intervals")
     return Chart(figure, data)
 
@@ -122,13 +123,16 @@ def heatmap(summary: pd.DataFrame, metric: str = "on_target", *, width: str = "p
     systems = labels.row_labels(data, labels.keys(data, without=["language"]))
     languages = sorted(data["language"].unique(), key=lambda language: (language == AVERAGE, language == OVERALL))
     grid = data.assign(_system=systems).pivot(index="_system", columns="language", values="value")
-    grid = grid.reindex(index=ranked(systems, sign(metric) * data["value"]), columns=languages)
+    shown = metric_in(data, metric)
+    grid = grid.reindex(index=ranked(systems, shown.sign * data["value"]), columns=languages)
 
-    scale: dict[str, Any] = {"cmap": "cividis" if sign(metric) > 0 else "cividis_r"}
-    if labels.is_rate(metric):
+    scale: dict[str, Any] = {"cmap": "cividis" if shown.sign > 0 else "cividis_r"}
+    if shown.rate:
         scale.update(vmin=0, vmax=100)
+    is_whole_enough = shown.rate or (shown.number_format == ".1f" and data["value"].abs().max() >= 10)
+    digits = ".0f" if is_whole_enough else shown.number_format  # a cell has little room
     with canvas(width, 0.35 + 0.19 * len(grid)) as (figure, (axis,)):
-        figure.colorbar(shade(axis, grid, "{:.0f}".format, **scale), label=labels.title(metric))
+        figure.colorbar(shade(axis, grid, lambda value: f"{value:z{digits}}", **scale), label=shown.heading)
     return Chart(figure, data)
 
 
@@ -142,10 +146,11 @@ def _by_rows(data: pd.DataFrame, names: list[str], width: str, *, as_bars: bool)
     """Draw a bar or a point for each system. Many systems are sorted by the first metric."""
     panels, keys = facets(data, labels.keys(data))
     systems = labels.row_labels(data, keys)
-    order = ranked(systems, sign(names[0]) * data["value"].where(data["metric"] == names[0]))
+    metrics = {name: metric_in(data, name) for name in names}
+    order = ranked(systems, metrics[names[0]].sign * data["value"].where(data["metric"] == names[0]))
     places = list(itertools.product(panels.unique(), names))
     columns = len(names) if 1 < len(names) <= 4 else 3
-    has_both_signs = len(set(map(sign, names))) > 1
+    has_both_signs = len({metric.sign for metric in metrics.values()}) > 1
 
     with canvas(width, 0.55 + 0.16 * len(order), len(places), columns=columns, sharey=True) as (figure, axes):
         for i, (axis, (panel, metric)) in enumerate(zip(axes, places)):
@@ -161,7 +166,7 @@ def _by_rows(data: pd.DataFrame, names: list[str], width: str, *, as_bars: bool)
             title_panel(axis, panel)
             label_rows(axis, order)
         for axis, (_, metric) in zip(axes, places):
-            _label_metric(axis.xaxis, metric, turn=has_both_signs)
+            _label_metric(axis.xaxis, metrics[metric], turn=has_both_signs)
         figure.supxlabel(_LINES, fontsize=6)
     return Chart(figure, data)
 
@@ -187,8 +192,8 @@ def gain_against_harm(
                 marker = {"markersize": 4.5, **look(i)}
                 axis.errorbar(x["value"], y["value"], xerr=_errors(x), yerr=_errors(y), elinewidth=0.4, **marker)
                 handles[system] = Line2D([], [], linestyle="", **marker)
-            _label_metric(axis.xaxis, metric)
-        _label_metric(axes[0].yaxis, gain)
+            _label_metric(axis.xaxis, metric_in(data, metric))
+        _label_metric(axes[0].yaxis, metric_in(data, gain))
         legend(figure, handles, _LINES)
     return Chart(figure, data)
 
@@ -220,7 +225,7 @@ def training(probes: pd.DataFrame, metrics: Metrics, *, by_language: bool = Fals
             axis.axhline(0, color="grey", lw=0.5)
         axis.set(xlabel="Training step", ylabel="Mean over tokens")
         if len(names) == 1:
-            _label_metric(axis.yaxis, names[0])
+            _label_metric(axis.yaxis, metric_in(data, names[0]))
         axis.locator_params(axis="x", integer=True)
 
         count = data.groupby(curves)[unit].nunique().max()

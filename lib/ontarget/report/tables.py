@@ -15,7 +15,7 @@ from ontarget.data.writing import write_in_place
 from ontarget.errors import InputError, check_choice, check_columns
 from ontarget.report import labels, latex
 from ontarget.report.latex import WIDTHS, Block, Cell
-from ontarget.scoring.metrics import METRICS, sign
+from ontarget.scoring.lookup import metric_in
 from ontarget.storage import replacing_all
 from ontarget.values import several
 
@@ -142,8 +142,8 @@ class Table:
     def _row_labels(self) -> pd.Series:
         return labels.row_labels(self.data, self.keys, rename=self.rename)
 
-    def _metric_title(self, metric: str) -> str:
-        return self.rename.get(metric, labels.title(metric))
+    def _metric_titles(self) -> dict[str, str]:
+        return labels.value_names(self.data, "metric", self.rename)
 
     def _place(self, value: Any) -> int:
         return list(self.order).index(value) if value in self.order else len(self.order)
@@ -170,22 +170,24 @@ class Table:
             ranks[heading] = (value in (OVERALL, AVERAGE), self._place(value), value == AVERAGE, value == "en")
         header = sorted(ranks, key=ranks.__getitem__)
 
+        titles = self._metric_titles()
+        formats = {name: metric_in(self.data, name).number_format for name in titles}
         blocks = []
         for metric, block in self._in_order(data).groupby("_block", sort=False):
             rows = {label: [Cell("-")] * len(header) for label in block["_row"]}
             for figures in block.to_dict("records"):
-                rows[figures["_row"]][header.index(figures["_column"])] = self._cell(figures)
-            blocks.append(Block(self._metric_title(metric), list(rows.items())))
+                cell = self._cell(figures, formats[figures["metric"]])
+                rows[figures["_row"]][header.index(figures["_column"])] = cell
+            blocks.append(Block(titles.get(metric, ""), list(rows.items())))
         return header, blocks
 
-    def _cell(self, figures: dict) -> Cell:
+    def _cell(self, figures: dict, digits: str) -> Cell:
         if pd.isna(figures["value"]):
             return Cell("-")
-        digits = 1 if figures["metric"] in METRICS else 2
         interval = ""
         if self.intervals and pd.notna(figures["low"]):
-            interval = f"[{figures['low']:.{digits}f}, {figures['high']:.{digits}f}]"
-        return Cell(f"{figures['value']:.{digits}f}", figures["_bold"], figures["_star"], interval)
+            interval = f"[{figures['low']:z{digits}}, {figures['high']:z{digits}}]"
+        return Cell(f"{figures['value']:z{digits}}", figures["_bold"], figures["_star"], interval)
 
     def _marked_up(self, markup: _Markup) -> tuple[list[str], list[tuple[str, list[list[str]]]]]:
         """Return the header, and each block's title and rows, as texts in this markup."""
@@ -240,7 +242,7 @@ class Table:
     def to_latex(self) -> str:
         """Return floats that need booktabs. A table that is too wide or too long is split, and never shrunk."""
         header, blocks = self._grid()
-        caption = self.caption or ", ".join(map(self._metric_title, self.data["metric"].unique()))
+        caption = self.caption or ", ".join(self._metric_titles().values())
         return latex.floats(header, blocks, caption, self.label, self.notes, self.width)
 
     def save(self, stem: str | Path) -> "Table":
@@ -287,7 +289,8 @@ def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
     if rival is None:
         return is_lead
 
-    ranked = [name for name, metric in METRICS.items() if metric.higher_is_better is not None and name != "compute"]
+    metrics = {name: metric_in(data, name) for name in data["metric"].unique()}
+    ranked = [name for name, metric in metrics.items() if metric.higher_is_better is not None and name != "compute"]
     figures = data.assign(
         _star=_starred(data),
         _p=labels.notes_column(data, "p_holm"),
@@ -297,7 +300,7 @@ def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
     rows = figures.to_dict("index")
     shared = [key for key in keys if key != rival] if across == rival else [across]
     for _, rivals in figures.groupby(list({"metric", *shared}), dropna=False):
-        best = (rivals["value"] * sign(rivals["metric"].iloc[0])).idxmax()
+        best = (rivals["value"] * metrics[rivals["metric"].iloc[0]].sign).idxmax()
         others = [rows[i] for i in rivals.index if i != best]
         is_lead[best] = bool(others) and all(_differ(rows[best], other, keys) for other in others)
     return is_lead

@@ -1,17 +1,20 @@
 """`ot.choose` picks settings on dev, and `ot.recommend` says what the test results support."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ontarget.columns import APART, EDITIONS, OVERALL, TITLES
 from ontarget.data.frames import golds
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.scoring.metrics import METRICS, sign
+from ontarget.scoring.lookup import metric_in
+from ontarget.scoring.metrics import METRICS
 from ontarget.scoring.statistics import LEVEL
 from ontarget.scoring.summary import summarize
-from ontarget.values import has_text
+from ontarget.values import has_text, several
 
 # The metrics that tell a good answer from one that is merely in the right language, the most trusted first.
 SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_lc")
@@ -35,15 +38,22 @@ def _most_trusted(metrics: Collection[str]) -> str:
 
 
 def choose(
-    dev: pd.DataFrame, grids: Mapping[str, Iterable[Any]], *, metric: str | None = None, data_dir: str | None = None
+    dev: pd.DataFrame,
+    grids: Mapping[str, Iterable[Any]],
+    *,
+    metric: str | None = None,
+    lower_is_better: str | Iterable[str] = (),
+    data_dir: str | None = None,
 ) -> dict[str, Any]:
     """Return the best method of each grid, over all the scored dev answers.
 
     Ties go to the first, so list the mildest first. `metric` is by default `useful` where there is gold, `chrf` for
-    translations with references, `judge` where there are grades, and else `on_target`.
+    translations with references, `judge` where there are grades, and else `on_target`. It may be a column of your own,
+    with `lower_is_better` as in `ot.summarize`.
     """
     check_columns(dev, ["method"], "choose")
     metric = metric or deciding_metric(dev)
+    lower = several(lower_is_better)
     chosen = {}
     for name, grid in grids.items():
         methods = {method.label: method for method in grid}
@@ -51,13 +61,21 @@ def choose(
             check_choice("method in the dev answers:", label, dev["method"].unique())
         answers = dev[dev["method"].isin(list(methods))]
         summary = summarize(
-            answers, metrics=metric, by="method", pool=["task", "source_language"], resamples=10, data_dir=data_dir
+            answers,
+            metrics=metric,
+            lower_is_better=lower,
+            by="method",
+            pool=["task", "source_language"],
+            resamples=10,
+            data_dir=data_dir,
         )
         _check_one_row_each(summary, "choose", "Pass the answers with one value of it.")
         values = summary.set_index("method")["value"].reindex(list(methods))
         if values.isna().all():
             raise InputError(f"No setting of {name} has a value of {metric!r} on dev. Choose by another metric.")
-        chosen[name] = methods[(sign(metric) * values).round(9).idxmax()]
+        merits = metric_in(summary, metric).sign * values
+        is_best = np.isclose(merits, merits.max(), rtol=1e-12, atol=0)
+        chosen[name] = methods[merits.index[is_best][0]]
     return chosen
 
 
@@ -79,7 +97,7 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str | None = None) ->
     """
     results = _Results(summary, prompt, gain)
     sentences = []
-    if not results.sense_metrics:
+    if not results.sense_metrics and results.gain in METRICS:
         sentences.append("Sense was not measured, so this goes by language alone, which wrong answers can win.")
     winner = results.winner()
     if winner:
@@ -166,6 +184,7 @@ class _Results:
         self.rows["selects"] = self.rows["selects"].eq(True) if "selects" in self.rows else False
 
         measured = list(self.rows["metric"].unique())
+        self.metrics = {name: metric_in(summary, name) for name in measured}
         self.sense_metrics = [name for name in SENSE if name in measured]
         if "english" in measured and "chrf" in measured:  # compare_methods' harm sets: chrF is not of the main prompts
             self.sense_metrics.remove("chrf")
@@ -183,7 +202,7 @@ class _Results:
             raise InputError(
                 f"The summary has no tests against {prompt!r} or {NO_REMEDY!r}. Make it with baseline={prompt!r}."
             )
-        ranked = (sign(self.gain) * self.gains["value"]).sort_values(ascending=False, kind="stable").index
+        ranked = self.gains["value"].sort_values(ascending=self.metrics[self.gain].sign < 0, kind="stable").index
         self.remedies = [method for method in ranked if method not in self.references]  # the best first
         self.sound_remedies = [method for method in self.remedies if not self.lost_sense(method)]
 
@@ -203,7 +222,8 @@ class _Results:
         return None
 
     def is_ahead(self, method: str, other: str) -> bool:
-        return sign(self.gain) * (self.gains.loc[method, "value"] - self.gains.loc[other, "value"]) > 0
+        gap = self.gains.loc[method, "value"] - self.gains.loc[other, "value"]
+        return self.metrics[self.gain].sign * gap > 0
 
     def is_tested(self, method: str, other: str) -> bool:
         return method in self.baselines or other in self.baselines
@@ -235,7 +255,7 @@ class _Results:
         for metric in self.rows["metric"].unique():
             for other in self.references:
                 shortfall = self._shortfall(metric, method, other)
-                is_large = _is_rate(metric) and shortfall >= LARGE_HARM
+                is_large = self.metrics[metric].rate and round(shortfall, 9) >= LARGE_HARM
                 if shortfall > 0 and (is_large or self.p_holm(metric, method, other) < LEVEL):
                     costs.append(self._comparison(metric, method, other))
                     break
@@ -249,21 +269,27 @@ class _Results:
         values = self._values(metric)
         if method not in values or other not in values:
             return 0.0
-        if metric in METRICS and METRICS[metric].higher_is_better is None:
+        if self.metrics[metric].higher_is_better is None or math.isclose(values[other], values[method], rel_tol=1e-12):
             return 0.0
-        return round(sign(metric) * (values[other] - values[method]), 9)
+        return self.metrics[metric].sign * (values[other] - values[method])
 
-    def _comparison(self, metric: str, method: str, other: str) -> str:
-        values = self._values(metric) * (100 if _is_rate(metric) else 1)
-        return f"{_heading(metric)} {values[method]:.1f} against {values[other]:.1f}"
+    def _comparison(self, name: str, method: str, other: str) -> str:
+        metric = self.metrics[name]
+        values = self._values(name) * metric.factor
+        digits = metric.number_format
+        return f"{metric.heading} {values[method]:{digits}} against {values[other]:{digits}}"
 
     def score(self, method: str) -> str:
         """Return the method's gain with its interval, such as `92% useful [82%, 97%]`."""
         value, low, high = self.gains.loc[method, ["value", "low", "high"]]
-        if not _is_rate(self.gain):
-            return f"{_heading(self.gain)} {value:.1f} [{low:.1f}, {high:.1f}]"
-        title = METRICS[self.gain].title
-        return f"{value:.0%} {title if title.isupper() else title.lower()} [{low:.0%}, {high:.0%}]"
+        metric = self.metrics[self.gain]
+        title = metric.title
+        if not metric.rate:
+            digits = metric.number_format
+            return f"{title} {value:{digits}} [{low:{digits}}, {high:{digits}}]"
+        if title != self.gain and not title.isupper():  # a column's name, or LCR, keeps its capitals
+            title = title.lower()
+        return f"{value:.0%} {title} [{low:.0%}, {high:.0%}]"
 
     def name(self, method: str) -> str:
         """Return the method's title, unless the user gave its rows another name."""
@@ -272,11 +298,3 @@ class _Results:
 
     def reference_name(self, method: str) -> str:
         return "no remedy at all" if method == NO_REMEDY else self.name(method)
-
-
-def _is_rate(metric: str) -> bool:
-    return metric in METRICS and METRICS[metric].rate
-
-
-def _heading(metric: str) -> str:
-    return METRICS[metric].heading if metric in METRICS else metric

@@ -3,6 +3,8 @@
 To add a metric, add a line to `METRICS`. Most are the mean of one value for each answer:
 
     "asks_back": mean_of("Asks back", ["answer"], lambda rows: rows["answer"].str.endswith("?")),
+
+Ask `lookup.metric_in` about a name in a summary, since that may also be a column of the user's.
 """
 
 import warnings
@@ -18,6 +20,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from ontarget import languages
 from ontarget.data import downloads
+from ontarget.data.cells import numbers_in
 from ontarget.errors import InputError
 from ontarget.reasoning import split_reasoning
 from ontarget.scoring import confusion, sense
@@ -67,10 +70,21 @@ class Metric:
     higher_is_better: bool | None = True
     stratum: str | None = None  # a column whose values weigh the same within a language
     overall_note: str = ""  # what "over all answers" means, if that needs saying
+    number_format: str = ".1f"  # in a table
 
     @property
     def rests_on_verdicts(self) -> bool:
         return not _VERDICT_COLUMNS.isdisjoint(self.needs)
+
+    @property
+    def sign(self) -> int:
+        """-1 if lower values are the better, and else 1."""
+        return -1 if self.higher_is_better is False else 1
+
+    @property
+    def factor(self) -> int:
+        """From a summary's value to the one that is shown."""
+        return 100 if self.rate else 1
 
     @property
     def heading(self) -> str:
@@ -88,6 +102,21 @@ def mean_of(title: str, needs: Sequence[str], values: Callable[[pd.DataFrame], I
         return _mean(values(rows), _signature(rows, signed))
 
     return Metric(title, needs, count, **options)
+
+
+def column_mean(title: str, column: str, *, rate: bool = True, **options: Any) -> Metric:
+    """Return the metric that is the mean of a column of numbers or truth values, which a file may hold as text."""
+
+    def values(rows: pd.DataFrame) -> pd.Series:
+        numbers = numbers_in(rows[column])
+        if rate and not numbers.dropna().between(0, 1).all():
+            raise InputError(
+                f"The built-in metric {column!r} is a rate, but that column has values outside 0 to 1. "
+                f"If it is your own, rename it, as to my_{column}."
+            )
+        return numbers
+
+    return mean_of(title, [column], values, rate=rate, **options)
 
 
 def _mean(values: Iterable, signature: str = "") -> Counts:
@@ -369,16 +398,9 @@ METRICS = {
     # The harms that compare_methods measures
     "english": _verdict_rate("On target for English prompts", "ok"),
     "crosslingual": _verdict_rate("On target for cross-lingual prompts", "ok"),
-    "compute": mean_of(
-        "Compute (× Vanilla)", ["compute"], lambda rows: rows["compute"], rate=False, higher_is_better=False
-    ),
+    "compute": column_mean("Compute (× Vanilla)", "compute", rate=False, higher_is_better=False),
     # What ot.multiple_choice marks
-    "acc": mean_of("Accuracy", ["acc"], lambda rows: rows["acc"]),
-    "acc_norm": mean_of("Accuracy (by length)", ["acc_norm"], lambda rows: rows["acc_norm"]),
+    "acc": column_mean("Accuracy", "acc"),
+    "acc_norm": column_mean("Accuracy (by length)", "acc_norm"),
 }
 COMPARISONS = ("better", "equal", "worse")  # these need a baseline
-
-
-def sign(name: str) -> int:
-    """Return -1 for a metric whose lower values are the better, and else 1."""
-    return -1 if name in METRICS and METRICS[name].higher_is_better is False else 1

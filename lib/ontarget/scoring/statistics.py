@@ -74,6 +74,12 @@ def _values_by_seed(sample: Sample) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
+def _rounding_error(*samples: Sample) -> float:
+    """Return the gap below which two values are equal. It is relative, since a user's metric has any scale."""
+    largest = max(np.abs(sample.counts[:, 0]).max() for sample in samples)
+    return 1e-12 * (largest or 1)
+
+
 def _has_several_seeds(sample: Sample) -> bool:
     return sample.seeds.min() != sample.seeds.max()
 
@@ -214,7 +220,7 @@ def _bootstrap_test(rival: Sample, baseline: Sample, resamples: int, seed: int) 
         if size < _FEWEST_QUESTIONS:
             return np.nan
         error = np.nanstd(_bootstrap_values(sample, resamples, seed))
-        deviation = max(error * size / np.sqrt(size - 1), 1e-9)  # of one question
+        deviation = max(error * size / np.sqrt(size - 1), _rounding_error(rival, baseline))  # of one question
         figures += [value_of(sample), deviation, size]
     return stats.ttest_ind_from_stats(*figures, equal_var=False).pvalue
 
@@ -241,14 +247,15 @@ def _randomisation_test(rival: Sample, baseline: Sample, rivals: int, resamples:
     observed = gaps(np.zeros((1, len(grid.questions)))).item()
     if np.isnan(observed):
         return np.nan
-    if observed < 1e-9:
+    tolerance = _rounding_error(rival, baseline)
+    if observed < tolerance:
         return 1.0
     rng = np.random.default_rng(seed)
 
     def count_as_large(draws: int) -> int:
         smaller = 0
         for size in grid.batches(draws):
-            smaller += np.sum(gaps(rng.integers(0, 2, (size, len(grid.questions)))) < observed - 1e-9)
+            smaller += np.sum(gaps(rng.integers(0, 2, (size, len(grid.questions)))) < observed - tolerance)
         return draws - smaller
 
     draws = resamples

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import ADDED_BY, CHECKED_BY, FIGURES, NOTES, SEPARATOR, TITLES
+from ontarget.columns import CHECKED_BY, FIGURES, NOTES, SEPARATOR, TITLES
 from ontarget.errors import InputError, check_choice, check_columns, check_number
-from ontarget.scoring import groups, statistics
+from ontarget.scoring import groups, lookup, statistics
 from ontarget.scoring.groups import Cell, Group
 from ontarget.scoring.metrics import COMPARISONS, METRICS, Counts, Metric, changes
 from ontarget.scoring.statistics import Sample
@@ -26,6 +26,7 @@ def summarize(
     scored: pd.DataFrame,
     *,
     metrics: str | Iterable[str] | None = None,
+    lower_is_better: str | Iterable[str] = (),
     by: str | Iterable[str] | None = None,
     pool: str | Iterable[str] = (),
     baseline: Any = None,
@@ -35,6 +36,9 @@ def summarize(
     data_dir: str | Path | None = None,
 ) -> pd.DataFrame:
     """Return the `by` columns with `metric`, `value`, `low`, `high` (95%), `n`, `p`, `p_holm` and a table's notes.
+
+    `metrics` are built-in names, or columns of your own that hold numbers or truth values. `lower_is_better` names
+    those of your columns in which less is better.
 
     Answers of different models, tasks, sets, searches, detectors, weights or versions get rows of their own, whatever
     `by` says. `pool` names such columns to merge on purpose.
@@ -51,6 +55,7 @@ def summarize(
     check_number("resamples", resamples, 10, whole=True)
     check_choice("average", average or False, [False, True, "all"])
     names = _metric_names(scored, metrics, baseline)
+    measures = lookup.to_measure(scored, names, several(lower_is_better))
 
     frame = groups.with_varieties(scored)
     keys = groups.choose_keys(frame, by, pool, average)
@@ -61,15 +66,17 @@ def summarize(
 
     descriptions = {group: _describe(group, baseline) for group in all_groups}
     rows = []
-    for name in names:
-        measurer = _Measurer(name, data_dir, resamples, seed)
+    for name, metric in measures.items():
+        measurer = _Measurer(name, metric, data_dir, resamples, seed)
         results = {group: measurer.measure(group) for group in all_groups}
         if baseline and name not in COMPARISONS:
-            _add_tests(results, METRICS[name].rate, resamples, seed)
+            _add_tests(results, metric.rate, resamples, seed)
         for group, result in results.items():
-            notes = [*_scope_notes(group, METRICS[name], average), *result.notes]
+            notes = [*_scope_notes(group, metric, average), *result.notes]
+            if name not in METRICS and metric.sign < 0:
+                notes.append(f"{name}: lower is better.")
             row = descriptions[group] | result.figures | {"metric": name, "notes": _joined(notes)}
-            rows.append(row | group.key)
+            rows.append(row | lookup.record_of(metric) | group.key)
     return pd.DataFrame(rows, columns=[*keys, *FIGURES, *(column for column in NOTES if column not in keys)])
 
 
@@ -85,11 +92,6 @@ def _metric_names(scored: pd.DataFrame, metrics: str | Iterable[str] | None, bas
             metrics.append("lcr_langdetect")
     names = list(dict.fromkeys(several(metrics)))
     for name in names:
-        check_choice("metric", name, METRICS)
-        for column in METRICS[name].needs:
-            if column not in scored:
-                fix = f"Run ot.{ADDED_BY[column]} first" if column in ADDED_BY else "Add it, or leave the metric out"
-                raise InputError(f"The metric {name!r} needs the column {column!r}. {fix}.")
         if name in COMPARISONS and baseline is None:
             raise InputError(f"The metric {name!r} compares with a baseline. Pass baseline='Vanilla'.")
     return names
@@ -157,8 +159,8 @@ class _Result:
 class _Measurer:
     """Computes one metric, and reuses each language's counts for `all` and `avg`."""
 
-    def __init__(self, name: str, data_dir: str | Path | None, resamples: int, seed: int) -> None:
-        self.metric = METRICS[name]
+    def __init__(self, name: str, metric: Metric, data_dir: str | Path | None, resamples: int, seed: int) -> None:
+        self.metric = metric
         self.is_comparison = name in COMPARISONS
         self.data_dir = data_dir
         self.resamples = resamples
