@@ -87,7 +87,7 @@ def test_the_tour_that_can_be_read_has_the_notebooks_cells_and_their_outputs():
     assert "<table>" in page and "Answers go to runs/tour" in page
 
 
-@pytest.mark.parametrize("method", [*METHODS, ot.pip_loss])
+@pytest.mark.parametrize("method", [*METHODS, ot.PIP, ot.pip_loss])
 def test_a_method_links_its_paper(method):
     assert re.search(r"https://(arxiv|aclanthology)\.org/", method.__doc__)
 

@@ -27,7 +27,7 @@ from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import processes
 from ontarget.papers.pip import REDUCTIONS
 from ontarget.storage import DATA
-from ontarget.training.recipe import schedule, usable
+from ontarget.training.recipe import LENGTH, schedule, usable
 from ontarget.values import digest
 
 ROWS = ot.dataset("training", limit=14)
@@ -278,7 +278,7 @@ def test_arms_and_rows_left_out(model, tmp_path):
 
 
 def test_each_epoch_sees_every_row_once():
-    seen = [row["length"] for row in schedule([{"length": n} for n in range(12)], ot.Recipe(epochs=2, batch_size=4))]
+    seen = [row[LENGTH] for row in schedule([{LENGTH: n} for n in range(12)], ot.Recipe(epochs=2, batch_size=4))]
     assert sorted(seen[:12]) == sorted(seen[12:]) == list(range(12)) and seen[:12] != seen[12:]
 
 

@@ -23,6 +23,7 @@ from .methods.base import Method as Method
 from .methods.base import Vanilla as Vanilla
 from .methods.base import sweep as sweep
 from .methods.lcd import LCD as LCD
+from .methods.loss import Loss as Loss
 from .methods.script_boost import AdaptiveScriptBoost as AdaptiveScriptBoost
 from .methods.script_boost import ScriptBoost as ScriptBoost
 from .methods.steering import Steer as Steer
@@ -31,6 +32,7 @@ from .models.servers import endpoint as endpoint
 from .papers.antilm import PMI as PMI
 from .papers.antilm import AntiLM as AntiLM
 from .papers.ped import PED as PED
+from .papers.pip import PIP as PIP
 from .papers.pip import pip_loss as pip_loss
 from .report.published import published as published
 from .report.tables import table as table

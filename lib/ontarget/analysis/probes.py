@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import pandas as pd
+import torch
 from torch.nn.functional import cross_entropy
 
 from ontarget import languages
@@ -14,13 +15,13 @@ from ontarget.generation.generate import generate
 from ontarget.generation.intake import as_prompts
 from ontarget.guard.wrapper import detector_edition
 from ontarget.methods.base import Vanilla
-from ontarget.models.hooks import by_length, evaluating, logits_at
+from ontarget.methods.loss import View
+from ontarget.models.hooks import by_length, evaluating
 from ontarget.models.loading import Model
-from ontarget.papers.pip import labelled
 from ontarget.prompts import Prompt, conversation
 from ontarget.scoring.statistics import t_intervals
 from ontarget.scoring.summary import summarize
-from ontarget.training.collator import padded_batch
+from ontarget.training.forward import read_views
 from ontarget.values import digest
 from ontarget.verdicts.detectors import Choice, get_detector
 from ontarget.verdicts.score import score
@@ -105,22 +106,19 @@ def mean_logp(model: Model, rows: pd.DataFrame, prompt: str, response: str, batc
 
     The stop token is not counted.
     """
-    pairs = []
+    views = []
     for row in rows.to_dict("records"):
-        pairs.append(model.codec.pair(Prompt(conversation(row, row[prompt])), row[response]))
-    lengths = [len(prompt_tokens) + len(response_tokens) for prompt_tokens, response_tokens in pairs]
+        views.append(View.of(*model.codec.pair(Prompt(conversation(row, row[prompt])), row[response])))
+    lengths = [len(view.tokens) for view in views]
     model.check_length(f"probe {lengths.index(max(lengths)) + 1}", max(lengths))
 
-    means = [0.0] * len(pairs)
+    means = [0.0] * len(views)
     for indices in by_length(lengths, batch_size):
-        batch = padded_batch([pairs[index] for index in indices])
-        where, targets = labelled(batch.pop("labels"))
-        inputs = {name: tensor.to(model.network.device) for name, tensor in batch.items()}
         with evaluating(model.network):
-            logits = logits_at(model.network, where, **inputs, use_cache=False).float()
-        losses = cross_entropy(logits, targets.to(logits.device), reduction="none").cpu()
-        for index, token_losses in zip(indices, losses.split(where.sum(1).tolist())):
-            means[index] = -float(token_losses.mean())
+            all_logits = read_views(model.network, [[views[index] for index in indices]], model.network.device)
+        for index, logits in zip(indices, all_logits):
+            targets = torch.tensor(views[index].targets, dtype=torch.long).to(logits.device)
+            means[index] = -float(cross_entropy(logits, targets))
     return means
 
 

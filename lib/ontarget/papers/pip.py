@@ -15,56 +15,55 @@ Our choices:
   `"token"` penalises each token apart (Welleck et al. 2020), and `"sequence"` is the formula as printed.
 - L_it is a mean over the response tokens, as usual in transformers.
 - An example keeps the language of its twin for the whole run.
-
-`training/collator.py` puts examples and twins into batches, and `training/trainer.py` minimises `total_loss`.
 """
 
-import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, logsigmoid, pad
+from torch.nn.functional import logsigmoid
 
 from ontarget.errors import InputError, check_choice, check_number
-from ontarget.prompts import Phrases, Prompt, frame
+from ontarget.languages import PAPER_LANGUAGES, varieties
+from ontarget.methods.loss import IGNORED, Example, Loss, Row, View
 
 REDUCTIONS = ("sequence_mean", "token", "sequence")
-IGNORED = -100  # the label of a position that has no loss
 _TINY = -30.0  # below exp(_TINY), softplus(x) is exp(x) and 1 − exp(−s) is s, to within 1e-13
 
 
-class Predictions(NamedTuple):
-    """What a model predicts for the response tokens of a batch."""
+@dataclass(frozen=True)
+class PIP(Loss):
+    """`L_it − weight · log(1 − P(response))`, where the prompt of `P` asks for one of `languages`.
 
-    logits: Tensor  # [response tokens, vocabulary]
-    targets: Tensor  # [response tokens]
-    where: Tensor  # bool [examples, positions]: the positions that predict them
+    `arm="pip"` is this loss, with the recipe's `pip_weight` and `reduction`.
 
-
-def twin_prompt(row: Mapping[str, Any], languages: Sequence[str], seed: int, phrases: Phrases) -> Prompt:
-    """Return X followed by R. The language is drawn from the seed and the example, so batching cannot change it."""
-    draw = hashlib.sha256(f"{seed}|{row['prompt']}|{row['response']}".encode()).digest()
-    language = languages[int.from_bytes(draw) % len(languages)]
-    return frame({**row, "id": "", "language": language}, "TLP", phrases)
-
-
-def total_loss(
-    examples: Predictions, twins: Predictions | None, weight: float, reduction: str, n_tokens: float, n_examples: float
-) -> Tensor:
-    """Return L_it + weight · L_pip, or L_it alone without twins.
-
-    The means are over `n_tokens` and `n_examples`: those of the whole update, of which this batch may be a part.
+    Zhang et al., *Respond in my Language*: https://aclanthology.org/2024.acl-long.229/
     """
-    targets = examples.targets.to(examples.logits.device)
-    loss_it = cross_entropy(examples.logits.float(), targets, reduction="sum") / n_tokens
-    if twins is None:
-        return loss_it
-    n_penalties = n_tokens if reduction == "token" else n_examples
-    loss_pip = penalties(twins, reduction).sum() / n_penalties
-    return loss_it + weight * loss_pip
+
+    weight: float = 1.0
+    reduction: str = "sequence_mean"
+    languages: tuple[str, ...] = PAPER_LANGUAGES
+
+    def views(self, row: Row) -> dict[str, View]:
+        """The twin: X followed by R, and then Y"""
+        language = row.choose(varieties(self.languages))
+        request = row.phrases.get(language, "answer_in")
+        return {"twin": row.view(prompt=f"{row['prompt']} {request}")}
+
+    def term(self, example: Example) -> Tensor:
+        """−weight · log(1 − P(Y | X, R))"""
+        twin = example["twin"]
+        loss_pip = penalty(twin.logits, twin.targets, self.reduction)
+        if self.reduction == "token":
+            loss_pip = loss_pip / twin.mean_length
+        return self.weight * loss_pip
+
+    def check(self) -> None:
+        check_number("weight", self.weight, 0)
+        check_choice("reduction", self.reduction, REDUCTIONS)
+        if not varieties(self.languages):
+            raise InputError("PIP needs a language for its twins, as in languages=('fr', 'de').")
 
 
 def pip_loss(logits: Tensor, labels: Tensor, reduction: str = "sequence_mean", *, weight: float = 1.0) -> Tensor:
@@ -81,38 +80,34 @@ def pip_loss(logits: Tensor, labels: Tensor, reduction: str = "sequence_mean", *
         raise InputError(
             f"Logits {tuple(logits.shape)} do not match labels {tuple(labels.shape)}. Pass both unshifted."
         )
-    where, targets = labelled(labels.to(logits.device))
-    terms = penalties(Predictions(logits[where], targets, where), reduction)
-    return weight * terms.sum() / max(1, len(terms))
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    targets = labels[:, 1:].to(logits.device)
+    is_labelled = targets != IGNORED
+    penalties = []
+    for example_logits, example_targets, where in zip(logits[:, :-1], targets, is_labelled):
+        penalties.append(penalty(example_logits[where], example_targets[where], reduction))
+    count = is_labelled.sum() if reduction == "token" else is_labelled.any(1).sum()
+    return weight * torch.stack(penalties).sum() / count.clamp(min=1)
 
 
-def labelled(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Return which positions predict a label [examples, positions], and those labels in order."""
-    next_labels = pad(labels[:, 1:], (0, 1), value=IGNORED)
-    where = next_labels != IGNORED
-    return where, next_labels[where]
-
-
-def penalties(twins: Predictions, reduction: str) -> Tensor:
-    """Return −log(1 − P) for each example, or for each token.
+def penalty(logits: Tensor, targets: Tensor, reduction: str) -> Tensor:
+    """Return −log(1 − P) of one response, from its logits [tokens, vocabulary]. For `token`, the sum over its tokens.
 
     Where p rounds to 1, a clamp would zero the gradient just where it matters. So we never compute p: its log-odds,
     and the logarithm of its surprise −log p, are exact over the whole range.
     """
-    logits = twins.logits.to(torch.promote_types(twins.logits.dtype, torch.float32))
-    targets = twins.targets.to(logits.device)[:, None]
-    target_logits = logits.gather(1, targets)[:, 0]
-    other_logits = logits.scatter(1, targets, -math.inf)
+    if not len(targets):
+        return logits.sum()  # zero
+    target_logits = logits.gather(1, targets[:, None])[:, 0]
+    other_logits = logits.scatter(1, targets[:, None], -math.inf)
     log_odds = target_logits - other_logits.logsumexp(1)  # log(p / (1 − p))
     if reduction == "token":
-        return -logsigmoid(-log_odds)
+        return -logsigmoid(-log_odds).sum()
 
-    # An example's surprise, −log P, is the sum or the mean of those of its tokens.
-    where = twins.where[twins.where.any(1)].to(logits.device)
-    by_position = log_odds.new_full(where.shape, -math.inf).masked_scatter(where, _log_surprise(log_odds))
-    log_surprise = by_position.logsumexp(1)
+    # The response's surprise, −log P, is the sum or the mean of those of its tokens.
+    log_surprise = _log_surprise(log_odds).logsumexp(0)
     if reduction == "sequence_mean":
-        log_surprise = log_surprise - where.sum(1).to(log_surprise.dtype).log()
+        log_surprise = log_surprise - math.log(len(targets))
     return _unlikelihood(log_surprise)
 
 

@@ -28,10 +28,11 @@ def claim(folder: Path, card: dict, needs_every_step: bool) -> tuple[bool, str |
     `needs_every_step` says that the probes give curves, so that they cannot join a run that is under way.
     """
     earlier = read_card(folder)
-    if earlier:
-        _check_same_run(folder, earlier, card)
-    elif any(folder.glob("*config.json")) or _checkpoints(folder):
+    has_weights = any(folder.glob("*config.json")) or _checkpoints(folder)
+    if has_weights and not earlier:
         raise InputError(f"{folder} already holds a model. Choose another folder.")
+    if has_weights or earlier.get("complete"):  # a run that failed before its first checkpoint has nothing to keep
+        _check_same_run(folder, earlier, card)
     has_other_probes = earlier.get("probes") != card["probes"]
 
     if earlier.get("complete") and _has_adapter(folder):
@@ -74,8 +75,19 @@ def _check_same_run(folder: Path, earlier: dict, card: dict) -> None:
     for name in _MUST_MATCH:
         if earlier.get(name) != card[name]:
             changes.append(name)
+    changes += _changes_of_loss(earlier, card)
     if changes:
         raise InputError(f"{folder} holds a run with other {', '.join(changes)}. {_ADVICE}")
+
+
+def _changes_of_loss(earlier: dict, card: dict) -> list[str]:
+    old = earlier.get("loss") or {}
+    new = card["loss"] or {}
+    if old.get("class") != new.get("class"):
+        return [f"loss ({earlier['arm']})"]
+    if old.get("settings") != new.get("settings"):
+        return [f"settings of its loss ({earlier['arm']})"]
+    return [f"{name} of its loss" for name in ("code", "columns", "views") if old.get(name) != new.get(name)]
 
 
 def _other_probes(folder: Path) -> InputError:

@@ -13,9 +13,12 @@ import pandas as pd
 from ontarget.data.chats import passage
 from ontarget.data.frames import tidy_training
 from ontarget.errors import InputError, check_choice, check_number, unknown
-from ontarget.papers.pip import REDUCTIONS
-from ontarget.training.collator import PIPCollator
-from ontarget.values import has_text
+from ontarget.methods.loss import Loss
+from ontarget.papers.pip import PIP, REDUCTIONS
+from ontarget.training.collator import Collator
+from ontarget.values import digest, has_text
+
+LENGTH = "_length"  # the key of an example's number of tokens, beside the user's columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +35,7 @@ class Recipe:
     lora_alpha: float = 16
     dropout: float = 0.05
     max_tokens: int = 512  # longer rows are left out and counted
-    pip_weight: float = 1.0
+    pip_weight: float = 1.0  # this and `reduction` are the settings of arm="pip"
     reduction: str = "sequence_mean"
     seed: int = 0
     mixed_precision: str = "auto"  # bf16 or fp16 if the model's dtype is; or "no", "bf16", "fp16"
@@ -53,30 +56,44 @@ class Recipe:
         check_choice("reduction", self.reduction, REDUCTIONS)
         check_choice("mixed_precision", self.mixed_precision, ("auto", "no", "bf16", "fp16"))
 
-    def for_arm(self, arm: str) -> "Recipe":
-        """Return the recipe of `pip`, `vanilla`, `alt`, or a reduced learning rate such as `lr_5e-5`."""
+    def for_arm(self, arm: str | Loss) -> "Recipe":
+        """Return the recipe of `pip`, `vanilla`, `alt`, a reduced learning rate such as `lr_5e-5`, or a `Loss`."""
+        if isinstance(arm, type) and issubclass(arm, Loss):
+            raise InputError(f"arm takes a loss with its settings, not its class. Write {arm.__name__}().")
+        if isinstance(arm, PIP):
+            return replace(self, pip_weight=float(arm.weight), reduction=arm.reduction)
+        if isinstance(arm, Loss):
+            return replace(self, pip_weight=0.0)
         if arm == "pip":
             return self
         if arm in ("vanilla", "alt"):
             return replace(self, pip_weight=0.0)
         if not re.fullmatch(r"lr_(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(arm)):
-            raise unknown("arm", arm, ("vanilla", "pip", "alt", "lr_5e-5", "lr_1e-5"))
+            raise unknown("arm", arm, ("vanilla", "pip", "alt", "lr_5e-5", "lr_1e-5", "an ot.Loss"))
         return replace(self, pip_weight=0.0, learning_rate=float(arm.removeprefix("lr_")))
 
 
-def usable(rows: pd.DataFrame, collator: PIPCollator, max_tokens: int) -> tuple[list[dict], dict[str, int]]:
-    """Return the rows to train on, each with its `length`, and a count of those left out. All arms keep the same."""
+def loss_of(arm: str | Loss, recipe: Recipe) -> Loss:
+    """Return what an arm minimises, given its own recipe."""
+    if isinstance(arm, Loss):
+        return arm
+    if recipe.pip_weight:
+        return PIP(recipe.pip_weight, recipe.reduction)
+    return Loss()
+
+
+def usable(rows: pd.DataFrame, collator: Collator, max_tokens: int) -> tuple[list[dict], dict[str, int]]:
+    """Return the rows to train on, each with its length, and a count of those left out. All arms keep the same."""
     records = tidy_training(rows).to_dict("records")
     counts = {"given": len(records), "empty": 0, "too_long": 0, "kept": 0}
     kept = []
-    for record in records:
-        example = _example(record)
+    for example in records:
         if not example["prompt"].strip() or not example["response"].strip():
             counts["empty"] += 1
             continue
-        prompt, response = collator.encode(example)
-        example["length"] = len(prompt) + len(response)
-        if example["length"] > max_tokens:
+        prompt, response = collator.pair(example)
+        example[LENGTH] = len(prompt) + len(response)
+        if example[LENGTH] > max_tokens:
             counts["too_long"] += 1
         else:
             counts["kept"] += 1
@@ -89,8 +106,12 @@ def usable(rows: pd.DataFrame, collator: PIPCollator, max_tokens: int) -> tuple[
     return kept, counts
 
 
-def _example(record: dict) -> dict:
-    """Return the columns of a row that the model reads. Their hash, in an adapter's card, names its data."""
+def data_digest(examples: list[dict]) -> str:
+    """Return the hash that names the data in an adapter's card. It covers only the columns that the model reads."""
+    return digest([_framed_columns(example) | {"length": example[LENGTH]} for example in examples])
+
+
+def _framed_columns(record: dict) -> dict:
     example = {name: record[name] for name in ("prompt", "response", "history") if name in record}
     if has_text(record.get("system")):
         example["system"] = record["system"]
@@ -123,5 +144,5 @@ def schedule(rows: Sequence[dict], recipe: Recipe) -> list[dict]:
     ordered = []
     for step in range(steps):
         update = shuffled[step * recipe.batch_size : (step + 1) * recipe.batch_size]
-        ordered += sorted(update, key=lambda row: -row["length"])
+        ordered += sorted(update, key=lambda row: -row[LENGTH])
     return ordered

@@ -16,8 +16,8 @@ from ontarget import progress, storage
 from ontarget.data import runs
 from ontarget.data.writing import write
 from ontarget.errors import InputError
-from ontarget.languages import PAPER_LANGUAGES
 from ontarget.methods.fingerprint import CodeHash
+from ontarget.methods.loss import Loss, describe
 from ontarget.models import processes
 from ontarget.models.adapters import Adapter
 from ontarget.models.devices import check_overflow, free_memory
@@ -25,11 +25,11 @@ from ontarget.models.hooks import evaluating
 from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_FORMAT, Model, check_loaded
 from ontarget.prompts import PhraseFiles
-from ontarget.training.collator import PIPCollator
+from ontarget.training.collator import Collator
 from ontarget.training.folder import CHECKPOINTS, PROBES, claim, finish, read_probes
 from ontarget.training.lora import with_lora
-from ontarget.training.recipe import Recipe, schedule, usable, with_auxiliary
-from ontarget.training.trainer import FiniteGradients, PIPTrainer
+from ontarget.training.recipe import Recipe, data_digest, loss_of, schedule, usable, with_auxiliary
+from ontarget.training.trainer import FiniteGradients, LossTrainer
 from ontarget.values import digest
 
 Probe = Callable[[Model, int, int, pd.DataFrame], pd.DataFrame | None]  # (model, step, last step, table so far)
@@ -40,7 +40,7 @@ def train(
     rows: pd.DataFrame,
     folder: str | Path,
     *,
-    arm: str = "pip",
+    arm: str | Loss = "pip",
     recipe: Recipe | None = None,
     auxiliary: pd.DataFrame | None = None,
     probes: Probe | None = None,
@@ -51,7 +51,7 @@ def train(
     """Train an adapter into `folder`, leaving `model` as it was, and return the table of the probes.
 
     Calling it again resumes from the last checkpoint, or returns at once if the run is complete. `arm` is `pip`,
-    `vanilla`, `lr_<rate>` or `alt`, which needs `auxiliary` rows. `watch` gets the table whenever it grows.
+    `vanilla`, `lr_<rate>`, `alt`, which needs `auxiliary` rows, or an `ot.Loss`. `watch` gets the table as it grows.
     """
     folder = Path(folder).expanduser()
     arm_recipe = (recipe or Recipe()).for_arm(arm)
@@ -64,26 +64,27 @@ def train(
         raise InputError(
             f"batch_size {arm_recipe.batch_size} cannot be shared among {world_size} processes. Use a multiple."
         )
-    twin_languages = PAPER_LANGUAGES if arm_recipe.pip_weight else ()
-    collator = PIPCollator(model.codec, languages=twin_languages, seed=arm_recipe.seed, phrases=phrases)
+    collator = Collator(model.codec, loss_of(arm, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
     examples, counts = _examples(rows, arm, auxiliary, collator, arm_recipe.max_tokens)
-    _check_longest(model, examples, collator)
+    views_digest = _check_views(model, examples, collator)
 
     show_probes = _watcher(folder, watch)
     if must_launch:
         options = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
         return processes.launch(num_processes, train, model, rows, folder, meanwhile=show_probes, **options)
 
+    label = arm.label if isinstance(arm, Loss) else arm
     card = {
         "format": ADAPTER_FORMAT,
         "base": model.weights.name,
         "frame": model.codec.frame,
-        "arm": arm,
+        "arm": label,
+        "loss": _record_of(arm, examples, views_digest),
         "rows": counts,
         "weights": model.weights.fingerprint,
         "dtype": str(model.weights.dtype),
         "quantised": model.weights.is_quantised and not model.weights.loading.quantization_config,  # as it was saved
-        "data": digest(examples),
+        "data": data_digest(examples),
         "phrases": collator.twin_phrases,
         "template_options": model.codec.template_options,
         "probes": _edition_of(probes),
@@ -101,13 +102,14 @@ def train(
 
         is_complete, checkpoint = team.from_first(lock_and_claim)
         if team.rank == 0:
-            progress.log(f"{arm}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()))
+            progress.log(f"{label}: " + ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in counts.items()))
         if not is_complete:
             arguments = _arguments(model, arm_recipe, folder, world_size)
             trainer = _trainer(model, examples, collator, arm_recipe, arguments, checkpoint)
-            trainer.add_callback(_ProgressBar(arm))
+            trainer.add_callback(_ProgressBar(label))
             if probes:
-                trainer.add_callback(_Probing(probes, Model.live(trainer.model, model.codec), folder, arm, show_probes))
+                live = Model.live(trainer.model, model.codec)
+                trainer.add_callback(_Probing(probes, live, folder, label, show_probes))
             with storage.writing_to(folder):
                 trainer.train(resume_from_checkpoint=checkpoint)
                 team.from_first(partial(finish, folder, card, trainer, model.tokenizer))
@@ -130,7 +132,7 @@ def _check_trainable(model: Model) -> None:
 
 
 def _examples(
-    rows: pd.DataFrame, arm: str, auxiliary: pd.DataFrame | None, collator: PIPCollator, max_tokens: int
+    rows: pd.DataFrame, arm: str | Loss, auxiliary: pd.DataFrame | None, collator: Collator, max_tokens: int
 ) -> tuple[list[dict], dict[str, int]]:
     """Return the examples that this arm trains on, and how many rows were given, left out and kept."""
     examples, counts = usable(rows, collator, max_tokens)
@@ -146,11 +148,22 @@ def _examples(
     return with_auxiliary(examples, auxiliary_examples), counts
 
 
-def _check_longest(model: Model, examples: list[dict], collator: PIPCollator) -> None:
-    """Check that the model can read the longest example's twin, whichever phrase it gets."""
-    phrase_lengths = [len(model.codec.bare(f" {phrase}")) for phrase in collator.twin_phrases]
-    longest = max(examples, key=lambda example: example["length"])
-    model.check_length(longest["prompt"][:40], longest["length"] + max(phrase_lengths, default=0))
+def _check_views(model: Model, examples: list[dict], collator: Collator) -> str:
+    """Check that the model can read every view of every example, and return a hash of them all."""
+    hashes = []
+    for example in examples:
+        views = collator.views(example)
+        model.check_length(example["prompt"][:40], max(len(view.tokens) for view in views.values()))
+        hashes.append(digest({name: [view.tokens, view.labels, view.base] for name, view in views.items()}))
+    return digest(hashes)
+
+
+def _record_of(arm: str | Loss, examples: list[dict], views_digest: str) -> dict | None:
+    """Return all that decides a loss's values. The recipe says that of a named arm."""
+    if not isinstance(arm, Loss):
+        return None
+    rows = [{str(column): value for column, value in example.items()} for example in examples]  # `term` may read any
+    return describe(arm) | {"columns": digest(rows), "views": views_digest}
 
 
 def _edition_of(probes: Probe | None) -> str | None:
@@ -195,11 +208,11 @@ def _arguments(model: Model, recipe: Recipe, folder: Path, world_size: int) -> T
 def _trainer(
     model: Model,
     examples: list[dict],
-    collator: PIPCollator,
+    collator: Collator,
     recipe: Recipe,
     arguments: TrainingArguments,
     checkpoint: str | None,
-) -> PIPTrainer:
+) -> LossTrainer:
     """Return a trainer for a fresh copy of the model, with a LoRA on it."""
     network = model.weights.fresh().network
     # Newer transformers renamed this. Both default to the non-reentrant kind, which DDP and LoRA need.
@@ -208,14 +221,13 @@ def _trainer(
     elif recipe.gradient_checkpointing:
         network.gradient_checkpointing_enable()
     set_seed(recipe.seed)
-    trainer = PIPTrainer(
+    trainer = LossTrainer(
         with_lora(network, recipe, checkpoint),
         arguments,
         data_collator=collator,
         train_dataset=schedule(examples, recipe),
         callbacks=[FiniteGradients()],
-        pip_weight=recipe.pip_weight,
-        reduction=recipe.reduction,
+        loss=collator.loss,
     )
     trainer.remove_callback(PrinterCallback)
     return trainer
