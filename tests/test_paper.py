@@ -36,7 +36,7 @@ def test_a_title_is_shown_while_the_method_keeps_its_label():
     ("columns", "names"),
     [
         ({"model": ["a/m", "b/m", "a/n"]}, ["a/m", "b/m", "n"]),
-        ({"arm": ["pip", "lr_5e-5", "lr_mine"]}, ["PIP", "Learning rate 5e-5", "lr_mine"]),
+        ({"arm": ["pip", "lr_5e-5", "lr_mine"]}, ["PIP", "LR 5e-5", "lr_mine"]),
         ({"style": ["TLP_out", "mine"]}, ["Language prompt", "mine"]),
         ({"family": ["Steer", "Anti-LM(x)"]}, ["Steer", "Anti-LM(x)"]),
         ({"weights": ["a/m@" + "1" * 40, "2" * 32]}, ["weights 1111111", "weights 2222222"]),
@@ -279,6 +279,36 @@ def test_many_systems_are_sorted_and_faceted():
     assert not [colour for colour in failures if colour[1] > colour[0]]
 
 
+def test_bars_are_labelled_and_ordered_as_a_table_is():
+    rows = pd.concat(grid(["Vanilla", "a"], ["fr"], model=model) for model in ("org/m1", "org/m2"))
+    options = {"rename": {"a": "Ours", "org/m2": "Big", "on_target": "OK"}, "order": ["org/m2", "a"]}
+    (axis,) = ot.plot.bars(rows, **options).figure.axes
+    names = [label.get_text() for label in axis.get_yticklabels()]
+    assert names == row_names(ot.table(rows, **options)) == ["Big, Ours", "Big, Vanilla", "m1, Ours", "m1, Vanilla"]
+    assert axis.get_xlabel().startswith("OK") and axis.patches[0].get_width() == 100 * rows["value"].iloc[-1]
+    with pytest.raises(ot.InputError, match="rename="):
+        ot.plot.bars(rows, rename={"b": "c"})
+
+
+def test_a_missing_bar_is_told_from_one_of_zero():
+    def marked(chart):
+        return [[text.get_position()[1] for text in axis.texts] for axis in chart.figure.axes]
+
+    rows = grid("abc", ["fr"], ["on_target", "lcr"]).assign(value=[0, 1, np.nan, 1, 1, 1], low=0)
+    assert marked(ot.plot.bars(rows[:-1])) == [[1], [2]]
+    scored = verdicts(**dict.fromkeys("abcd", (1,))).assign(kind=None, language_verdict="ok")
+    assert marked(ot.plot.kinds(pd.concat([scored.assign(model="m"), scored[:3].assign(model="n")]))) == [[], [3]]
+
+
+def test_bold_leads_only_its_block():
+    runs = {"one": summary_of(Vanilla=5, a=25), "two": summary_of(Vanilla=32, a=34)}
+    table = ot.table(pd.concat(summary.assign(run=run) for run, summary in runs.items()), apart="run")
+    assert re.findall(r"\*\*([\d.]+)\*\*", table.to_markdown()) == ["62.5"] and row_names(table) == ["Vanilla", "a"]
+    for wrong in ({"apart": "run"}, {"intervals": "seeds"}, {"intervals": "sd"}):
+        with pytest.raises(ot.InputError, match=next(iter(wrong))):
+            ot.table(runs["one"], **wrong)
+
+
 def test_training_is_reported_across_seeds():
     gaps = {("vanilla", 0): 1, ("vanilla", 1): 2, ("vanilla", 2): 3, ("pip", 0): 2, ("pip", 1): 4, ("pip", 2): 0}
     rows = [(arm, seed, tag, gap + off) for (arm, seed), gap in gaps.items() for tag, off in (("de", 9), ("zh", -9))]
@@ -287,6 +317,9 @@ def test_training_is_reported_across_seeds():
     figure = ot.plot.training(curves, "gap").figure
     assert "3 seeds" in figure.legends[0].get_title().get_text()
     assert set(figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]) == {1, 3}
+    two = pd.concat([curves.assign(model="m"), curves.assign(model="n", value=curves["value"] + 5)])
+    panels = ot.plot.training(two, "gap").figure.axes
+    assert {axis.get_title(): axis.lines[0].get_ydata().item() for axis in panels} == {"m": 2, "n": 7}
 
 
 def test_the_slider_has_vanilla_and_the_reference_and_needs_no_kernel():

@@ -125,6 +125,20 @@ def test_seeds_that_agree_are_tested_as_scipy_does():
     assert same.p > 0.3 and same.high - same.low > 0.18  # the questions are still a sample
 
 
+def test_one_seed_is_no_surer_than_the_rivals_seeds():
+    rows = seeded(a=[20, 30, 25], b=[45])
+    p = on_target(rows, baseline="a")["p"].iloc[-1]
+    assert p == pytest.approx(stats.ttest_ind([20, 30, 25], [45]).pvalue) and p > 0.05
+    untrained = rows.assign(training_seed=rows["training_seed"].where(rows["method"] == "a"))
+    assert on_target(untrained, baseline="a")["p"].iloc[-1] == pytest.approx(stats.ttest_1samp([20, 30, 25], 45).pvalue)
+
+
+def test_each_seed_weighs_the_same():
+    rows = pd.concat([verdicts(a=[1] * 30).assign(training_seed=7), verdicts(a=[1, 0]).assign(training_seed=8)])
+    figures = on_target(rows).loc[0, ["value", "n", "n_seeds", "seed_sd"]]
+    assert figures.tolist() == pytest.approx([0.75, 32, 2, 0.5 / 2**0.5])
+
+
 def test_p_holm_corrects_over_the_rivals_of_one_baseline():
     french = verdicts(a=passing(20), b=passing(26), c=passing(23), d=passing(40))
     rows = pd.concat([french, french[french["method"] <= "b"].assign(language="de")])

@@ -79,11 +79,16 @@ EDITIONS = (*PROVENANCE, *VERSIONS)  # these separate only the rows that no othe
 # A summary has the columns that it was grouped by, and then these.
 ESTIMATE = ("metric", "value", "low", "high", "n")
 FIGURES = (*ESTIMATE, "p", "signature")
+SEEDS = (
+    "n_seeds",
+    "seed_sd",
+)  # only for answers with a `training_seed`: how many, and their values' standard deviation
 METRIC_KIND = "metric_kind"  # rate or mean
 BETTER_WHEN = "better_when"  # higher, lower, or nothing for a metric that ranks no system
 NOTES = (  # what a table marks, or says beneath its rows. A summary from elsewhere may lack any of them
     "p_holm",  # p after Holm's correction: the one test behind stars, bold type, findings and advice
     "n_unanswered",  # the rows that were left out because a server gave no answer
+    *SEEDS,
     "selects",  # whether the method selects its answers by a detector
     "test",  # the one behind p: paired, unpaired or both
     *TITLES,

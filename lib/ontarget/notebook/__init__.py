@@ -8,12 +8,13 @@ from typing import Any
 from ontarget.languages import name as language_name
 from ontarget.languages import of_rows as varieties_of_rows
 from ontarget.languages import varieties
-from ontarget.report.labels import short_names
+from ontarget.report.labels import arm_title, short_names
 from ontarget.scoring.advice import deciding_metric, favoured
 from ontarget.scoring.lookup import metric_in
 from ontarget.values import digest
 
 __all__ = [
+    "arm_title",
     "check_methods",
     "deciding_metric",
     "digest",

@@ -229,7 +229,10 @@ def scoring(scored: pd.DataFrame, summary: pd.DataFrame) -> str:
     if summary.filter(["test"]).isin(["unpaired", "both"]).any(axis=None):
         sentences.append("Where the questions differ, rates get Fisher's exact test, and the rest Welch's, unpaired.")
     if "training_seed" in scored and scored["training_seed"].nunique() > 1:
-        sentences.append("Over training seeds, an interval also covers their t interval, and Welch's test must agree.")
+        sentences.append(
+            "A value is the mean over training seeds. "
+            "Its interval also covers their t interval, and a t test over them must agree."
+        )
     if is_selected(scored).any():
         sentences.append("Methods marked † select their answers by a language detector.")
     signatures = labels.signatures(summary)

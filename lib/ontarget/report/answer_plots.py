@@ -18,6 +18,7 @@ from ontarget.report.canvas import (
     label_rows,
     legend,
     look,
+    mark_missing,
     ranked,
     shade,
     title_panel,
@@ -69,6 +70,7 @@ def _stacked(answers: pd.DataFrame, keys: list[str], column: str, colours: dict[
                 bars = axis.barh(range(len(order)), shares[name], left=starts[name], color=colour)
                 handles[name.replace("_", " ")] = bars
             label_rows(axis, order)
+            mark_missing(axis, order, set(shown))
             title_panel(axis, panel)
             axis.set_xlabel("Share of answers (%)")
         axes[0].set_xlim(0, 100 if "ok" in colours else max(1.0, axes[0].get_xlim()[1]))

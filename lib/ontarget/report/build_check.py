@@ -33,7 +33,8 @@ def check_rate(scored: pd.DataFrame, least: float, baseline: str | None = None) 
 
 
 def _check_system(answers: pd.DataFrame, least: float) -> tuple[bool, list[str]]:
-    summary = summarize(answers, metrics="on_target", by="language", pool=[*APART, *EDITIONS])
+    pooled = answers.drop(columns="training_seed", errors="ignore")  # every answer weighs the same, not every seed
+    summary = summarize(pooled, metrics="on_target", by="language", pool=[*APART, *EDITIONS])
     rated = summary[summary["n"] > 0].assign(ok=lambda rows: (rows["value"] * rows["n"]).round().astype(int))
     n = int(rated["n"].sum())
     n_ok = int(rated["ok"].sum())

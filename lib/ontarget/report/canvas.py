@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -144,6 +144,14 @@ def label_rows(axis: Axes, names: Sequence[str]) -> None:
     axis.set_ylim(len(names) - 0.5, -0.5)
 
 
+def mark_missing(axis: Axes, names: Sequence[str], drawn: Collection[str]) -> None:
+    """Say so in each row that has no value, since a missing bar would look like one of zero."""
+    style: dict[str, Any] = {"ha": "center", "va": "center", "color": "dimgrey", "style": "italic", "fontsize": 6}
+    for row, name in enumerate(names):
+        if name not in drawn:
+            axis.text(0.5, row, "no value", transform=axis.get_yaxis_transform(), in_layout=False, **style)
+
+
 def title_panel(axis: Axes, title: str) -> None:
     """Set a panel's title, wrapped so that it does not run into the next one."""
     columns = axis.get_subplotspec().get_gridspec().ncols  # type: ignore[union-attr]
@@ -166,13 +174,15 @@ def shade(axis: Axes, grid: pd.DataFrame, write: Callable[[float], str], **scale
     return mesh
 
 
-def facets(frame: pd.DataFrame, keys: Sequence[str], *, most: int = MANY) -> tuple[pd.Series, list[str]]:
+def facets(
+    frame: pd.DataFrame, keys: Sequence[str], *, most: int = MANY, rename: Mapping[str, str] | None = None
+) -> tuple[pd.Series, list[str]]:
     """Return each row's panel, and the keys that are left. More than `most` systems are parted by condition."""
     varying = [key for key in keys if frame[key].nunique(dropna=False) > 1]
     conditions = [key for key in varying[:-1] if key in (*CONDITIONS, "direction")]
     if not conditions or len(frame[varying].drop_duplicates()) <= most:
         return pd.Series("", index=frame.index), list(keys)
-    return labels.row_labels(frame, conditions), [key for key in keys if key not in conditions]
+    return labels.row_labels(frame, conditions, rename=rename), [key for key in keys if key not in conditions]
 
 
 def ranked(systems: pd.Series, values: pd.Series) -> list[str]:

@@ -3,7 +3,7 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +32,7 @@ _FORMATS = {  # for the columns whose bare value would tell a reader nothing
     "weights": "weights {}",
     "base_weights": "base weights {}",
 }
-_ARMS = {
-    "vanilla": "Vanilla",
-    "pip": "PIP",
-    "alt": "ALT",
-    "lr_1e-5": "Learning rate 1e-5",
-    "lr_5e-5": "Learning rate 5e-5",
-}
+_ARMS = {"vanilla": "Vanilla", "pip": "PIP", "alt": "ALT"}
 
 _ROOT = r"(?:/|~/|\.\.?/|[A-Za-z]:[\\/])"
 # A path in a longer text, such as a signature. It starts a word, has a folder, and has no spaces.
@@ -119,6 +113,37 @@ def notes_column(summary: pd.DataFrame, name: str) -> pd.Series:
     return pd.Series(float("nan"), index=summary.index)
 
 
+def items(summary: pd.DataFrame, column: str) -> list[str]:
+    """Return the distinct items in a column of notes."""
+    listed: list[str] = []
+    for cell in notes_column(summary, column).dropna().unique():
+        listed += filter(None, str(cell).split(SEPARATOR))
+    return list(dict.fromkeys(listed))
+
+
+def check_values(summary: pd.DataFrame, **arguments: Iterable[Any]) -> None:
+    """Refuse a value in `rename=` or `order=` that the summary does not have."""
+    present = summary[[*keys(summary), "metric"]].melt(value_name="_value")["_value"].dropna().unique().tolist()
+    present += items(summary, "models") + items(summary, "baseline")
+    for argument, values in arguments.items():
+        for value in values:
+            check_choice(f"value in {argument}=", value, dict.fromkeys(present))
+
+
+def place(value: Any, order: Sequence[Any]) -> int:
+    """Return a value's place in `order=`. Those that it does not name come last."""
+    return list(order).index(value) if value in order else len(order)
+
+
+def in_order(summary: pd.DataFrame, columns: Sequence[str], order: Sequence[Any]) -> pd.DataFrame:
+    """Sort the rows by each column: first the values in `order`, and then the others as they came."""
+    ranks = pd.DataFrame(index=summary.index)
+    for column in columns:
+        ranks[f"asked {column}"] = summary[column].map(lambda value: place(value, order))
+        ranks[f"came {column}"] = pd.factorize(summary[column], use_na_sentinel=False)[0]
+    return summary.loc[ranks.sort_values(list(ranks), kind="stable").index]
+
+
 def _one_row_each(summary: pd.DataFrame) -> pd.DataFrame:
     """Return a summary without repeats of a row. Refuse different rows that have the same keys."""
     summary = summary.drop_duplicates().reset_index(drop=True)
@@ -128,13 +153,13 @@ def _one_row_each(summary: pd.DataFrame) -> pd.DataFrame:
         return summary
 
     _, rows = next(iter(repeated.groupby(columns, dropna=False, sort=False)))
-    place = ", ".join(f"{column}={rows[column].iloc[0]}" for column in columns)
+    where = ", ".join(f"{column}={rows[column].iloc[0]}" for column in columns)
     differing = [column for column in rows if rows[column].nunique(dropna=False) > 1]
     cause = f"they differ in {', '.join(differing)}"
     if "baseline" in differing:
         cause = "they were tested against different baselines"
     raise InputError(
-        f"The summary has {len(rows)} rows for {place}, and {cause}. Keep one of them, or tell the summaries apart "
+        f"The summary has {len(rows)} rows for {where}, and {cause}. Keep one of them, or tell the summaries apart "
         "before you join them, as in summary.assign(run='first')."
     )
 
@@ -197,7 +222,7 @@ def value_names(
 def _titles(frame: pd.DataFrame, column: str) -> dict[str, str]:
     """Return the names that are looked up. A method's title holds only while `method` is still its label."""
     if column == "arm":
-        return _ARMS
+        return {arm: arm_title(arm) for arm in frame["arm"].dropna().unique()}
     if column == "metric":
         return {name: metric_in(frame, name).heading for name in frame["metric"].dropna().unique()}
     if column == "style":
@@ -206,6 +231,11 @@ def _titles(frame: pd.DataFrame, column: str) -> dict[str, str]:
         methods = frame[["method", "method_label", "method_title"]].dropna().drop_duplicates()
         return {method: name for method, label, name in methods.to_numpy() if method == label and has_text(name)}
     return {}
+
+
+def arm_title(arm: Any) -> str:
+    """Return a training arm's name in the paper's tables, such as PIP or LR 5e-5. Any other name stays."""
+    return _ARMS.get(arm) or re.sub(r"^lr_(?=[\d.])", "LR ", str(arm))
 
 
 def _name(column: str, value: Any) -> str:
@@ -250,7 +280,8 @@ def figures(summary: pd.DataFrame, metrics: str | Iterable[str] | None) -> pd.Da
     summary = _one_row_each(summary)
     factors = {name: metric_in(summary, name).factor for name in summary["metric"].unique()}
     factor = summary["metric"].map(factors).astype(float)
-    return summary.assign(**{column: summary[column].astype(float) * factor for column in ("value", "low", "high")})
+    scaled = summary.filter(["value", "low", "high", "seed_sd"])
+    return summary.assign(**{column: summary[column].astype(float) * factor for column in scaled})
 
 
 def _one_line(text: str) -> str:

@@ -284,7 +284,8 @@ def _row(label: str, cells: list[Cell], layout: _Layout) -> list[str]:
     if layout.is_stacked and any(intervals):
         figure_lines = [values, intervals]
     else:
-        figure_lines = [[f"{value} {interval}".strip() for value, interval in zip(values, intervals)]]
+        gaps = [" " if cell.interval.startswith("[") else "" for cell in cells]  # ± stays close to its value
+        figure_lines = [list(map("".join, zip(values, gaps, intervals)))]
 
     first, *others = map(latex, _wrapped(label, layout.label_width))
     label_lines = [first, *(f"\\,\\,{line}" for line in others)]
@@ -300,7 +301,7 @@ def _value(cell: Cell) -> str:
 
 
 def _signed(figure: str) -> str:
-    return figure if figure == "-" else figure.replace("-", "$-$")
+    return figure if figure == "-" else figure.replace("-", "$-$").replace("± ", "$\\pm$")
 
 
 def _line(label: str, cells: list[str]) -> str:

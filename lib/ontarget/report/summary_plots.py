@@ -2,7 +2,7 @@
 
 import itertools
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from ontarget.report.canvas import (
     label_rows,
     legend,
     look,
+    mark_missing,
     ranked,
     shade,
     title_panel,
@@ -46,9 +47,9 @@ def _errors(rows: pd.DataFrame) -> np.ndarray:
     return np.nan_to_num(np.array([rows["value"] - rows["low"], rows["high"] - rows["value"]], dtype=float))
 
 
-def _label_metric(scale: Any, metric: Metric, *, turn: bool = True) -> None:
+def _label_metric(scale: Any, metric: Metric, *, turn: bool = True, heading: str | None = None) -> None:
     """Label an x or y axis with a metric. With `turn`, better lies to the right, or up."""
-    title = textwrap.fill(metric.heading, 24 if scale.axis_name == "x" else 30)
+    title = textwrap.fill(heading or metric.heading, 24 if scale.axis_name == "x" else 30)
     if metric.higher_is_better is not None:
         if turn:
             scale.set_inverted(metric.sign < 0)
@@ -136,26 +137,51 @@ def heatmap(summary: pd.DataFrame, metric: str = "on_target", *, width: str = "p
     return Chart(figure, data)
 
 
-def bars(summary: pd.DataFrame, metrics: Metrics | None = None, *, width: str = "page") -> Chart:
-    """Draw a bar with its interval for each row of a summary, and a panel for each metric."""
+def bars(
+    summary: pd.DataFrame,
+    metrics: Metrics | None = None,
+    *,
+    rename: Mapping[str, str] | None = None,
+    order: Iterable[str] | None = None,
+    width: str = "page",
+) -> Chart:
+    """Draw a bar with its interval for each row of a summary, and a panel for each metric.
+
+    `rename` and `order` are those of `ot.table`.
+    """
     data, names = _figures(summary, metrics)
-    return _by_rows(data, names, width, as_bars=True)
+    first = several(order or [])
+    labels.check_values(summary, rename=rename or {}, order=first)
+    return _by_rows(data, names, width, as_bars=True, rename=rename, first=first)
 
 
-def _by_rows(data: pd.DataFrame, names: list[str], width: str, *, as_bars: bool) -> Chart:
-    """Draw a bar or a point for each system. Many systems are sorted by the first metric."""
-    panels, keys = facets(data, labels.keys(data))
-    systems = labels.row_labels(data, keys)
+def _by_rows(
+    data: pd.DataFrame,
+    names: list[str],
+    width: str,
+    *,
+    as_bars: bool,
+    rename: Mapping[str, str] | None = None,
+    first: Sequence[str] = (),
+) -> Chart:
+    """Draw a bar or a point for each system. Many are sorted by the first metric, unless `first` gives an order."""
+    names = sorted(names, key=lambda name: labels.place(name, first))
     metrics = {name: metric_in(data, name) for name in names}
-    order = ranked(systems, metrics[names[0]].sign * data["value"].where(data["metric"] == names[0]))
+    headings = labels.value_names(data, "metric", rename)
+    data = labels.in_order(data, labels.keys(data), first)
+    panels, keys = facets(data, labels.keys(data), rename=rename)
+    systems = labels.row_labels(data, keys, rename=rename)
+    order = list(systems.unique())
+    if not first:
+        order = ranked(systems, metrics[names[0]].sign * data["value"].where(data["metric"] == names[0]))
     places = list(itertools.product(panels.unique(), names))
     columns = len(names) if 1 < len(names) <= 4 else 3
     has_both_signs = len({metric.sign for metric in metrics.values()}) > 1
 
     with canvas(width, 0.55 + 0.16 * len(order), len(places), columns=columns, sharey=True) as (figure, axes):
         for i, (axis, (panel, metric)) in enumerate(zip(axes, places)):
-            rows = data[(data["metric"] == metric) & (panels == panel)]
-            heights = systems[rows.index].map(order.index)
+            rows = data[(data["metric"] == metric) & (panels == panel) & data["value"].notna()]
+            heights = [order.index(system) for system in systems[rows.index]]
             if as_bars:
                 axis.barh(heights, rows["value"], xerr=_errors(rows), color=COLOURS[5], error_kw={"lw": 0.7})
             else:
@@ -165,8 +191,9 @@ def _by_rows(data: pd.DataFrame, names: list[str], width: str, *, as_bars: bool)
                 axis.sharex(axes[names.index(metric)])
             title_panel(axis, panel)
             label_rows(axis, order)
+            mark_missing(axis, order, set(systems[rows.index]))
         for axis, (_, metric) in zip(axes, places):
-            _label_metric(axis.xaxis, metrics[metric], turn=has_both_signs)
+            _label_metric(axis.xaxis, metrics[metric], turn=has_both_signs, heading=headings[metric])
         figure.supxlabel(_LINES, fontsize=6)
     return Chart(figure, data)
 
@@ -202,31 +229,38 @@ def training(probes: pd.DataFrame, metrics: Metrics, *, by_language: bool = Fals
     """Draw probes over training steps: the mean over languages (English apart), and over a column `training_seed`.
 
     The band runs from the lowest seed to the highest, or with one seed, from the lowest language to the highest.
+    Each value of a column `model` gets a panel.
     """
     data, names = _figures(probes, metrics)
     check_columns(data, ["arm", "step", "language"], "plot.training (after ot.train)")
     if (data["language"] != "en").any():
         data = data[data["language"] != "en"]
-    keys = ["metric", *labels.keys(data, without=["arm", "step", "language", "training_seed"]), "arm"]
+    keys = ["metric", *labels.keys(data, without=["model", "arm", "step", "language", "training_seed"]), "arm"]
     if by_language:
         keys.append("language")
     curves = labels.row_labels(data, keys)
     has_seeds = "training_seed" in data and data["training_seed"].nunique() > 1
     unit = "training_seed" if has_seeds else "language"
 
+    models = labels.row_labels(data, data.filter(["model"]))
+    looks = {name: look(i) for i, name in enumerate(curves.unique())}
+
     handles = {}
-    with canvas(width, 1.9) as (figure, (axis,)):
-        for i, (name, rows) in enumerate(data.groupby(curves, sort=False)):
-            by_unit = rows.groupby(["step", unit])["value"].mean()
-            steps = by_unit.groupby("step").agg(["mean", "min", "max"])
-            (handles[name],) = axis.plot(steps.index, steps["mean"], **look(i))
-            axis.fill_between(steps.index, steps["min"], steps["max"], color=look(i)["color"], alpha=0.15, lw=0)
-        if names == ["gap"]:
-            axis.axhline(0, color="grey", lw=0.5)
-        axis.set(xlabel="Training step", ylabel="Mean over tokens")
-        if len(names) == 1:
-            _label_metric(axis.yaxis, metric_in(data, names[0]))
-        axis.locator_params(axis="x", integer=True)
+    with canvas(width, 1.9, models.nunique()) as (figure, axes):
+        for axis, (model, shown) in zip(axes, data.groupby(models, sort=False)):
+            for name, rows in shown.groupby(curves, sort=False):
+                by_unit = rows.groupby(["step", unit])["value"].mean()
+                steps = by_unit.groupby("step").agg(["mean", "min", "max"])
+                (handles[name],) = axis.plot(steps.index, steps["mean"], **looks[name])
+                axis.fill_between(steps.index, steps["min"], steps["max"], color=looks[name]["color"], alpha=0.15, lw=0)
+            if names == ["gap"]:
+                axis.axhline(0, color="grey", lw=0.5)
+            if len(axes) > 1:
+                title_panel(axis, model)
+            axis.set(xlabel="Training step", ylabel="Mean over tokens")
+            if len(names) == 1:
+                _label_metric(axis.yaxis, metric_in(data, names[0]))
+            axis.locator_params(axis="x", integer=True)
 
         count = data.groupby(curves)[unit].nunique().max()
         bands = f"Bands: the lowest to the highest of {count} {'seeds' if has_seeds else 'languages'}"

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import pandas as pd
 
-from ontarget.columns import AVERAGE, FIGURES, OVERALL, SEPARATOR
+from ontarget.columns import AVERAGE, FIGURES, OVERALL
 from ontarget.data.writing import write_in_place
 from ontarget.errors import InputError, check_choice, check_columns
 from ontarget.report import labels, latex
@@ -58,7 +58,8 @@ class Table:
 
     data: pd.DataFrame
     across: str
-    intervals: bool
+    apart: str | None
+    intervals: bool | Literal["seeds"]
     caption: str | None
     label: str | None
     rename: Mapping[str, str]
@@ -68,12 +69,12 @@ class Table:
     @property
     def keys(self) -> list[str]:
         """The columns that name a row."""
-        return labels.keys(self.data, without=[self.across])
+        return labels.keys(self.data, without=[self.across, *self.blocks])
 
     @property
     def blocks(self) -> list[str]:
-        """The column that names a block of rows, if there is one."""
-        return [] if self.across == "metric" else ["metric"]
+        """The columns that name a block of rows."""
+        return [column for column in ("metric", self.apart) if column and column != self.across]
 
     @property
     def values(self) -> pd.DataFrame:
@@ -85,13 +86,14 @@ class Table:
         """The sentences beneath the rows."""
         notes = []
         data = labels.without_paths(self.data)
-        short_names = zip(_items(self.data, "models"), _items(data, "models"))
+        short_names = zip(labels.items(self.data, "models"), labels.items(data, "models"))
         models = [self.rename.get(model, short_name) for model, short_name in short_names]
         if models:
             notes.append(f"Model: {', '.join(models)}.")
         notes += self._notes_on_counts()
+        notes += self._notes_on_seeds()
         notes += self._notes_on_tests()
-        notes += _items(data, "notes")
+        notes += labels.items(data, "notes")
         if labels.selecting(self.data).any():
             notes.append(_SELECTS)
         return notes + labels.signatures(data)
@@ -99,16 +101,13 @@ class Table:
     def _notes_on_counts(self) -> list[str]:
         data = self.data
         cells = data.assign(_label=self._row_labels(), _unanswered=labels.notes_column(data, "n_unanswered"))
-        if "language" in data:
-            for total in (AVERAGE, OVERALL):  # these count the languages' answers again
-                if (cells["language"] != total).any():
-                    cells = cells[cells["language"] != total]
+        cells = _without_totals(cells)
 
         notes = []
-        sizes = cells.loc[cells["n"] > 0, "n"].astype(int)
-        if len(sizes):
-            span = " to ".join(map(str, sorted({sizes.min(), sizes.max()})))
-            notes.append(f"n = {span} per cell." + (" Brackets: 95% intervals." if self.intervals else ""))
+        if self.intervals == "seeds":
+            notes.append("n: answers per cell and seed. ±: standard deviation over the seeds.")
+        elif (cells["n"] > 0).any():
+            notes.append(f"n = {_span(cells['n'])} per cell." + (" Brackets: 95% intervals." if self.intervals else ""))
 
         cells = cells[cells["_unanswered"] > 0]
         if len(cells):
@@ -119,22 +118,31 @@ class Table:
             notes.append(f"Left out because the server gave no answer: {listed}.")
         return notes
 
+    def _notes_on_seeds(self) -> list[str]:
+        seeds = labels.notes_column(self.data, "n_seeds").astype(float)
+        notes = []
+        if (seeds > 1).any():
+            notes.append(f"Means over {_span(seeds)} training seeds; intervals and tests allow for their spread.")
+        if (seeds == 1).any():
+            notes.append("With one training seed, intervals and tests hold for that seed alone.")
+        return notes
+
     def _notes_on_tests(self) -> list[str]:
         notes = []
         if labels.notes_column(self.data, "p_holm").notna().any():
             baselines = " or ".join(self._baselines()) or "the baseline"
-            used = _items(self.data, "test") or ["paired"]
+            used = labels.items(self.data, "test") or ["paired"]
             tests = ", or ".join(title for test, title in _TESTS.items() if test in used)
             notes.append(f"*: p < 0.05 against {baselines} ({tests}, with Holm's correction over its rivals).")
-        if _clear_leads(self.data, self.across).any():
+        if _clear_leads(self.data, self.across, self.blocks).any():
             place = "row" if self.across == _rival_column(self.data) else "column"
             notes.append(f"Bold: ahead of all others in its {place}, by a test or 95% intervals that do not overlap.")
         return notes
 
     def _baselines(self) -> list[str]:
         """Return the baselines under the names that their rows have, if the table shows them."""
-        baselines = _items(self.data, "baseline")
-        names = dict(zip(baselines, _items(labels.without_paths(self.data), "baseline")))
+        baselines = labels.items(self.data, "baseline")
+        names = dict(zip(baselines, labels.items(labels.without_paths(self.data), "baseline")))
         for column in labels.keys(self.data):
             names.update(labels.value_names(self.data, column, self.rename))
         return [self.rename.get(baseline, names[baseline]) for baseline in baselines]
@@ -142,50 +150,50 @@ class Table:
     def _row_labels(self) -> pd.Series:
         return labels.row_labels(self.data, self.keys, rename=self.rename)
 
-    def _metric_titles(self) -> dict[str, str]:
-        return labels.value_names(self.data, "metric", self.rename)
-
-    def _place(self, value: Any) -> int:
-        return list(self.order).index(value) if value in self.order else len(self.order)
-
-    def _in_order(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Sort the rows by each key: first the values in `order`, and then the others as they came."""
-        ranks = pd.DataFrame(index=data.index)
-        for key in [*self.blocks, *self.keys]:
-            ranks[f"asked {key}"] = data[key].map(self._place)
-            ranks[f"came {key}"] = pd.factorize(data[key], use_na_sentinel=False)[0]
-        return data.loc[ranks.sort_values(list(ranks), kind="stable").index]
+    def _block_titles(self) -> pd.Series:
+        titles = [self.data[column].map(labels.value_names(self.data, column, self.rename)) for column in self.blocks]
+        rows = [": ".join(title[i] for title in titles if pd.notna(title[i])) for i in self.data.index]
+        return pd.Series(rows, index=self.data.index)
 
     def _grid(self) -> tuple[list[str], list[Block]]:
         """Return the columns' headings, and the blocks of labelled rows."""
         data = self.data.assign(
             _row=self._row_labels(),
             _column=labels.row_labels(self.data, [self.across], rename=self.rename),
-            _block=self.data["metric"] if self.blocks else "",
-            _bold=_clear_leads(self.data, self.across),
+            _block=self._block_titles(),
+            _bold=_clear_leads(self.data, self.across, self.blocks),
             _star=_starred(self.data),
         )
         ranks = {}
         for heading, value in zip(data["_column"], data[self.across]):
-            ranks[heading] = (value in (OVERALL, AVERAGE), self._place(value), value == AVERAGE, value == "en")
+            place = labels.place(value, self.order)
+            ranks[heading] = (value in (OVERALL, AVERAGE), place, value == AVERAGE, value == "en")
         header = sorted(ranks, key=ranks.__getitem__)
 
-        titles = self._metric_titles()
-        formats = {name: metric_in(self.data, name).number_format for name in titles}
+        formats = {name: metric_in(self.data, name).number_format for name in self.data["metric"].unique()}
         blocks = []
-        for metric, block in self._in_order(data).groupby("_block", sort=False):
-            rows = {label: [Cell("-")] * len(header) for label in block["_row"]}
-            for figures in block.to_dict("records"):
-                cell = self._cell(figures, formats[figures["metric"]])
-                rows[figures["_row"]][header.index(figures["_column"])] = cell
-            blocks.append(Block(titles.get(metric, ""), list(rows.items())))
+        for title, block in labels.in_order(data, [*self.blocks, *self.keys], self.order).groupby("_block", sort=False):
+            rows = []
+            for label, row in block.groupby("_row", sort=False):
+                cells = [Cell("-")] * len(header)
+                for figures in row.to_dict("records"):
+                    cells[header.index(figures["_column"])] = self._cell(figures, formats[figures["metric"]])
+                if self.intervals == "seeds":
+                    cells += _seed_counts(row)
+                rows.append((label, cells))
+            blocks.append(Block(title, rows))
+        if self.intervals == "seeds":
+            header += ["n", "seeds"]
         return header, blocks
 
     def _cell(self, figures: dict, digits: str) -> Cell:
         if pd.isna(figures["value"]):
             return Cell("-")
         interval = ""
-        if self.intervals and pd.notna(figures["low"]):
+        if self.intervals == "seeds":
+            if pd.notna(figures["seed_sd"]):
+                interval = f"± {figures['seed_sd']:{digits}}"
+        elif self.intervals and pd.notna(figures["low"]):
             interval = f"[{figures['low']:z{digits}}, {figures['high']:z{digits}}]"
         return Cell(f"{figures['value']:z{digits}}", figures["_bold"], figures["_star"], interval)
 
@@ -242,7 +250,7 @@ class Table:
     def to_latex(self) -> str:
         """Return floats that need booktabs. A table that is too wide or too long is split, and never shrunk."""
         header, blocks = self._grid()
-        caption = self.caption or ", ".join(self._metric_titles().values())
+        caption = self.caption or ", ".join(labels.value_names(self.data, "metric", self.rename).values())
         return latex.floats(header, blocks, caption, self.label, self.notes, self.width)
 
     def save(self, stem: str | Path) -> "Table":
@@ -263,12 +271,28 @@ class Table:
         return self
 
 
-def _items(data: pd.DataFrame, column: str) -> list[str]:
-    """Return the distinct items in a column of notes."""
-    items: list[str] = []
-    for cell in labels.notes_column(data, column).dropna().unique():
-        items += filter(None, str(cell).split(SEPARATOR))
-    return list(dict.fromkeys(items))
+def _span(counts: pd.Series) -> str:
+    """Return the lowest and the highest count, as in "8 to 10", or "-" if there is none."""
+    counts = counts[counts > 0].round().astype(int)
+    if counts.empty:
+        return "-"
+    return " to ".join(map(str, sorted({counts.min(), counts.max()})))
+
+
+def _without_totals(data: pd.DataFrame) -> pd.DataFrame:
+    """Drop the rows over several languages, which count the languages' answers again, unless they are all there is."""
+    if "language" in data:
+        for total in (AVERAGE, OVERALL):
+            if (data["language"] != total).any():
+                data = data[data["language"] != total]
+    return data
+
+
+def _seed_counts(figures: pd.DataFrame) -> list[Cell]:
+    """Return the last two cells of a row: its answers for each seed, and its seeds."""
+    figures = _without_totals(figures)
+    seeds = labels.notes_column(figures, "n_seeds").astype(float)
+    return [Cell(_span(figures["n"] / seeds.fillna(1))), Cell(_span(seeds))]
 
 
 def _starred(data: pd.DataFrame) -> pd.Series:
@@ -281,8 +305,8 @@ def _rival_column(data: pd.DataFrame) -> str | None:
     return next((column for column in _RIVALS if column in labels.keys(data)), None)
 
 
-def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
-    """Return which figures are clearly ahead of every other in their column, or row if the systems run across."""
+def _clear_leads(data: pd.DataFrame, across: str, blocks: list[str]) -> pd.Series:
+    """Return which figures clearly lead their column of a block, or their row if the systems run across."""
     keys = labels.keys(data)
     rival = _rival_column(data)
     is_lead = pd.Series(False, index=data.index)
@@ -299,7 +323,7 @@ def _clear_leads(data: pd.DataFrame, across: str) -> pd.Series:
     figures = figures[figures["metric"].isin(ranked) & figures["value"].notna()]
     rows = figures.to_dict("index")
     shared = [key for key in keys if key != rival] if across == rival else [across]
-    for _, rivals in figures.groupby(list({"metric", *shared}), dropna=False):
+    for _, rivals in figures.groupby(list({"metric", *blocks, *shared}), dropna=False):
         best = (rivals["value"] * metrics[rivals["metric"].iloc[0]].sign).idxmax()
         others = [rows[i] for i in rivals.index if i != best]
         is_lead[best] = bool(others) and all(_differ(rows[best], other, keys) for other in others)
@@ -321,7 +345,8 @@ def table(
     *,
     metrics: str | Iterable[str] | None = None,
     across: str | None = None,
-    intervals: bool = True,
+    apart: str | None = None,
+    intervals: bool | Literal["seeds"] = True,
     caption: str | None = None,
     label: str | None = None,
     rename: Mapping[str, str] | None = None,
@@ -330,24 +355,26 @@ def table(
 ) -> Table:
     """Lay out a summary with a block for each metric and the languages across, or the column named in `across`.
 
-    `rename` and `order` take the summary's own values: methods, models, languages or metrics. Those in `order` come
-    first. `label` is LaTeX's, and `width` is "column" or "page": by default a column, if the table fits one.
+    `apart` names a column whose values each get a block too. `intervals="seeds"` shows the standard deviation over
+    training seeds, and each row's n. `rename` and `order` take the summary's own values: methods, models, languages or
+    metrics. Those in `order` come first. `label` is LaTeX's, and `width` is "column" or "page": by default a column,
+    if the table fits one.
     """
     check_columns(summary, FIGURES, "table (after ot.summarize)")
     columns = [*labels.keys(summary), "metric"]
     if not across:
         across = "language" if "language" in summary else "metric"
     check_choice("column in across=", across, columns)
+    if apart:
+        check_choice("column in apart=", apart, labels.keys(summary, without=[across]))
+    check_choice("value of intervals=", intervals, [True, False, "seeds"])
+    if intervals == "seeds" and "seed_sd" not in summary:
+        raise InputError("intervals='seeds' needs a summary of answers that have the column 'training_seed'.")
     check_choice("width", width or "page", WIDTHS)
     if label is not None and not re.fullmatch(r"[\w:./-]+", label, re.ASCII):
         raise InputError(f"A LaTeX label cannot be {label!r}. Use letters, digits and _:./- as in 'tab:main'.")
 
     rename = dict(rename or {})
     order = several(order or [])
-    present = summary[columns].melt(value_name="_value")["_value"].dropna().unique().tolist()
-    present += _items(summary, "models") + _items(summary, "baseline")
-    for value in rename:
-        check_choice("value in rename=", value, dict.fromkeys(present))
-    for value in order:
-        check_choice("value in order=", value, dict.fromkeys(present))
-    return Table(labels.figures(summary, metrics), across, intervals, caption, label, rename, order, width)
+    labels.check_values(summary, rename=rename, order=order)
+    return Table(labels.figures(summary, metrics), across, apart, intervals, caption, label, rename, order, width)

@@ -52,7 +52,7 @@ def with_varieties(scored: pd.DataFrame) -> pd.DataFrame:
 def choose_keys(
     frame: pd.DataFrame, by: str | Iterable[str] | None, pool: str | Iterable[str], average: bool | str
 ) -> list[str]:
-    """Return the columns to group by: those asked for, after any that keep apart what does not belong together."""
+    """Return the columns to group by: those asked for, and any that keep apart what does not belong together."""
     pooled = several(pool)
     for column in pooled:
         check_choice("column in pool=", column, [*APART, "style", *EDITIONS])
@@ -72,7 +72,11 @@ def choose_keys(
     for column in candidates:
         if column not in asked and _must_part(frame, column, [*added, *spanned], by_language="language" in asked):
             added.append(column)
-    return [*added, *asked]
+    keys = [*added, *asked]
+    if "style" in added:  # it qualifies the method, as in "PIP, Language prompt"
+        keys.remove("style")
+        keys.insert(keys.index("method") + 1, "style")
+    return keys
 
 
 def _must_part(frame: pd.DataFrame, column: str, keys: list[str], *, by_language: bool) -> bool:
@@ -113,7 +117,10 @@ def read_baseline(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict[s
 
 
 def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
-    """Number each row's `_question` (the unit that is resampled), `_item` (what is paired) and `_seed`."""
+    """Number each row's `_question` (the unit that is resampled), `_item` (what is paired) and `_seed`.
+
+    The seed is -1 where a row has no `training_seed`.
+    """
     questions = _questions(frame)
     names = questions
     if "turn" in frame:
@@ -130,7 +137,7 @@ def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
     return frame.assign(
         _question=pd.factorize(questions, sort=True)[0],
         _item=_numbered(items),
-        _seed=_numbered(frame.reindex(columns=["training_seed"])),
+        _seed=pd.factorize(frame.reindex(columns=["training_seed"])["training_seed"])[0],
     )
 
 

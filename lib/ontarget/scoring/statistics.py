@@ -27,7 +27,7 @@ class Sample:
     weights: np.ndarray  # of the answer's part
     questions: np.ndarray  # answers to one question are resampled together, in whatever language
     items: np.ndarray  # two systems' answers to one item are a pair
-    seeds: np.ndarray  # the training seed of the model that answered
+    seeds: np.ndarray  # the training seed of the model that answered, numbered from 0; -1 for none
 
     def select(self, keep: np.ndarray) -> "Sample":
         names = ("counts", "parts", "weights", "questions", "items", "seeds")
@@ -74,6 +74,14 @@ def _values_by_seed(sample: Sample) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
+def seed_spread(sample: Sample) -> tuple[float, float]:
+    """Return the number of training seeds that have a value, and the standard deviation of those values."""
+    if sample.seeds.max() < 0:
+        return np.nan, np.nan
+    by_seed = pd.Series(_values_by_seed(sample))
+    return len(by_seed), by_seed.std()
+
+
 def _rounding_error(*samples: Sample) -> float:
     """Return the gap below which two values are equal. It is relative, since a user's metric has any scale."""
     largest = max(np.abs(sample.counts[:, 0]).max() for sample in samples)
@@ -85,7 +93,10 @@ def _has_several_seeds(sample: Sample) -> bool:
 
 
 def estimate(sample: Sample, *, is_rate: bool, resamples: int, seed: int) -> tuple[float, float, float]:
-    """Return the value and its 95% interval, which covers both that over questions and that over training seeds."""
+    """Return the value and its 95% interval, which covers both that over questions and that over training seeds.
+
+    With several seeds, the value is the mean of theirs.
+    """
     value = value_of(sample)
     if is_rate:
         low, high = _rate_interval(sample)
@@ -94,6 +105,7 @@ def estimate(sample: Sample, *, is_rate: bool, resamples: int, seed: int) -> tup
     if _has_several_seeds(sample):
         by_seed = _values_by_seed(sample)
         if len(by_seed) > 1:
+            value = float(by_seed.mean())
             margin = stats.sem(by_seed) * stats.t.ppf(1 - _TAIL, len(by_seed) - 1)
             low = min(low, value - margin)
             high = max(high, value + margin)
@@ -199,7 +211,7 @@ def p_value(
             return 1.0
         p_values.append(_randomisation_test(rival, baseline, rivals, resamples, seed))
     if _has_several_seeds(rival) or _has_several_seeds(baseline):
-        p_values.append(_welch_test(_values_by_seed(rival), _values_by_seed(baseline)))
+        p_values.append(_test_over_seeds(rival, baseline))
     return float(np.max(p_values))
 
 
@@ -265,6 +277,21 @@ def _randomisation_test(rival: Sample, baseline: Sample, rivals: int, resamples:
         as_large += count_as_large(_DRAWS_PER_RIVAL * rivals - draws)
         draws = _DRAWS_PER_RIVAL * rivals
     return float((as_large + 1) / (draws + 1))
+
+
+def _test_over_seeds(rival: Sample, baseline: Sample) -> float:
+    """Return the p of a t test whose unit is the training seed.
+
+    A system that was trained only once is taken to vary as the other does. One that was not trained counts as exact.
+    """
+    first = _values_by_seed(rival)
+    second = _values_by_seed(baseline)
+    are_trained = rival.seeds.max() >= 0 and baseline.seeds.max() >= 0
+    fewer, more = sorted([first, second], key=len)
+    if not are_trained or len(fewer) != 1 or len(np.unique(more)) < 2:
+        return _welch_test(first, second)
+    t = abs(fewer[0] - more.mean()) / (more.std(ddof=1) * np.sqrt(1 + 1 / len(more)))
+    return float(2 * stats.t.sf(t, len(more) - 1))
 
 
 def _welch_test(first: np.ndarray, second: np.ndarray) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import CHECKED_BY, FIGURES, NOTES, SEPARATOR, TITLES
+from ontarget.columns import CHECKED_BY, FIGURES, NOTES, SEEDS, SEPARATOR, TITLES
 from ontarget.errors import InputError, check_choice, check_columns, check_number
 from ontarget.scoring import groups, lookup, statistics
 from ontarget.scoring.groups import Cell, Group
@@ -77,7 +77,8 @@ def summarize(
                 notes.append(f"{name}: lower is better.")
             row = descriptions[group] | result.figures | {"metric": name, "notes": _joined(notes)}
             rows.append(row | lookup.record_of(metric) | group.key)
-    return pd.DataFrame(rows, columns=[*keys, *FIGURES, *(column for column in NOTES if column not in keys)])
+    left_out = keys if "training_seed" in frame else [*keys, *SEEDS]
+    return pd.DataFrame(rows, columns=[*keys, *FIGURES, *(column for column in NOTES if column not in left_out)])
 
 
 def is_selected(rows: pd.DataFrame) -> pd.Series:
@@ -185,9 +186,7 @@ class _Measurer:
         )
         signature = _joined(counts.signature for counts in all_counts if counts.is_in_n.any())
         result.figures = {"value": value, "low": low, "high": high, "n": n, "signature": signature}
-        n_seeds = len(np.unique(result.sample.seeds))
-        if n_seeds > 1:
-            result.notes.append(f"Pooled over {n_seeds} training seeds; intervals and tests allow for their spread.")
+        result.figures.update(zip(SEEDS, statistics.seed_spread(result.sample)))
         return result
 
     def _measure_cell(self, cell: Cell, baseline: Group | None) -> _Measured:
