@@ -36,9 +36,9 @@ def write_run(name, model, passed, **settings):
     ot.write(rows, f"runs/{name}/scored.jsonl")
 
 
-def joined():
+def joined(metric="lcr"):
     """Return Table 1, and its blocks as {title: {label: cells}}."""
-    table = Cells("paper_tables", metrics="lcr").run(last="published_like(")["table"]
+    table = Cells("paper_tables", metrics=metric).run(last="published_like(")["table"]
     blocks = {}
     for paragraph in str(table).split("\n\n")[:-1]:
         title, _, *lines = paragraph.splitlines()
@@ -89,6 +89,48 @@ def test_runs_with_other_settings_stay_apart_and_say_why(other, names):
         f"m, {names[1]}, PIP": "100.0",
         "n, LR 5e-5": "25.0",
     }
+
+
+LOSS = """
+@dataclasses.dataclass(frozen=True)
+class Doubt(ot.Loss):
+    weight: float = 0.5
+
+    def term(self, example):
+        return self.weight * example.main.target_logp.{}()
+
+
+losses = {}
+"""
+
+
+def with_losses(model, reduction="mean", losses="[Doubt()]"):
+    cells = Cells("train_pip", "smoke", model=str(model), arms="vanilla", max_tokens=512, languages="fr")
+    cells.namespace["__name__"] = "__main__"
+    cells.sources[cells.index("losses = []")] = LOSS.format(reduction, losses)
+    return cells
+
+
+@pytest.mark.slow
+def test_a_loss_in_a_cell_is_one_more_arm_and_alone_is_trained_again_after_an_edit(folders):
+    def adapters():
+        return {path: path.stat().st_mtime_ns for path in Path("runs").rglob("adapter_model.safetensors")}
+
+    summary = with_losses(folders()[1]).run()["summary"]
+    assert summary.loc[summary["method"] == "Doubt(weight=0.5)", "p_holm"].notna().any()
+    before = adapters()
+    with_losses(folders()[1], "max").run()
+    assert before.items() < adapters().items() and len({path.read_bytes() for path in adapters()}) == 3
+    baseline, *own = joined("on_target")[1]["On target (%): ours"]
+    assert baseline == "Vanilla" and len(own) == 2
+    assert all(re.fullmatch(r"Doubt\(weight=0.5\) #\w{7}", label) for label in own)
+
+
+@pytest.mark.parametrize(("losses", "message"), [("[Doubt]", "with its settings"), ("[Doubt()] * 2", "Two arms")])
+def test_a_bad_list_of_losses_is_refused_before_training(losses, message, folders):
+    with pytest.raises(ot.InputError, match=message):
+        with_losses(folders()[1], losses=losses).run()
+    assert not list(Path("runs").rglob("ontarget.json"))
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ __all__ = [
     "digest",
     "favoured",
     "language_name",
+    "loss_edition",
     "metric_in",
     "short_names",
     "varieties",
@@ -32,3 +33,10 @@ def check_methods(model: Any, prompts: Any, methods: Any, phrases: str | None = 
     from ontarget.generation.generate import check  # it imports torch, which scoring does without
 
     check(model, prompts, methods, phrases=phrases)
+
+
+def loss_edition(loss: Any) -> str:
+    """Return a short hash that changes with the settings or the code of an `ot.Loss`."""
+    from ontarget.methods.loss import describe  # it imports torch
+
+    return digest(describe(loss))[:7]
