@@ -65,6 +65,49 @@ class QuickProducts:
         self.forwards = {}
 
 
+@contextmanager
+def quick_frozen_layers(network: nn.Module) -> Iterator[None]:
+    """Compute the frozen fp32 linear layers on a CPU with oneDNN, forward and backward. This is for training."""
+    layers: list[Any] = []
+    for layer in filter(_suits_onednn, network.modules()):
+        is_plain = type(layer.weight) is nn.Parameter and layer.weight.dtype == torch.float32  # and not quantised
+        if is_plain and not any(weight.requires_grad for weight in layer.parameters()):
+            layers.append(layer)
+    try:
+        for layer in layers:
+            vars(layer)["forward"] = partial(_frozen_forward, layer)
+        yield
+    finally:
+        for layer in layers:
+            vars(layer).pop("forward", None)
+
+
+def _frozen_forward(layer: nn.Linear, states: Tensor) -> Tensor:
+    if torch.is_autocast_enabled("cpu"):
+        return nn.Linear.forward(layer, states)
+    rows = states.reshape(-1, layer.in_features)
+    n_rows = len(rows)
+    # oneDNN keeps about a megabyte for every shape that it has seen, so the number of rows is rounded up.
+    multiple = 2 ** max(4, n_rows.bit_length() - 5)
+    if n_rows % multiple:
+        rows = torch.cat([rows, rows.new_zeros(-n_rows % multiple, layer.in_features)])
+    products = _FrozenProduct.apply(rows, layer.weight, layer.bias)
+    return products[:n_rows].view(*states.shape[:-1], layer.out_features)
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """A linear layer over [rows, features], in which only the input has a gradient."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return _product(weight, bias, states)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _product(context.weight.T, None, gradient), None, None
+
+
 def _suits_onednn(module: Any) -> bool:
     if type(module) is not nn.Linear or "forward" in vars(module):  # accelerate's hooks replace `forward` too
         return False

@@ -22,7 +22,6 @@ from ontarget.models.loading import Model
 
 Feed = tuple[int, int, int]  # a parent slot, how many of its last tokens to forget, and the token to read next
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 _BYTES_PER_WORD = 12  # for each word of the vocabulary, a slot has a logit, a log-probability and a score
 
 
@@ -48,7 +47,6 @@ class Reader:
         """Log-probabilities get the device and the vocabulary of `main_model`. `counts` collects the work done."""
         self.model = model
         self.network = model.network
-        self.config = self.network.config.get_text_config()
         self.counts = counts
         self.device = self.network.device
         self.output_device = main_model.network.device
@@ -56,9 +54,7 @@ class Reader:
         self.takes_positions = "position_ids" in hooks.arguments(self.network)
         self.cache_argument = hooks.cache_argument(self.network)
         # A hybrid has recurrent layers too. Their state has no columns, so no slot can join it later or go back in it.
-        layer_types = set(getattr(self.config, "layer_types", None) or ())
-        is_stateful = getattr(hooks.unwrap(self.network), "_is_stateful", False)
-        self.is_hybrid = bool(layer_types - _ATTENTION_LAYERS) or is_stateful
+        self.is_hybrid = hooks.is_hybrid(self.network)
         self._vectors: dict[Shift, Tensor] = {}
 
     def empty_cache(self) -> Cache:
@@ -67,17 +63,8 @@ class Reader:
         return Cache()
 
     def takes_packs(self, longest: int) -> bool:
-        """Return whether contexts of up to this length can be read as a prefix tree.
-
-        That needs explicit positions and a 4D mask, and no attention window, which that mask would override.
-        """
-        if self.is_hybrid or not self.takes_positions or getattr(self.config, "alibi", False):
-            return False
-        if self.config._attn_implementation not in ("sdpa", "eager"):
-            return False
-        if hasattr(self.config, "window_size") or hasattr(self.config, "attention_chunk_size"):
-            return False
-        return longest <= (getattr(self.config, "sliding_window", None) or math.inf)
+        """Return whether contexts of up to this length can be read as a prefix tree."""
+        return longest <= hooks.longest_in_tree(self.network)
 
     def read(
         self,

@@ -1,6 +1,7 @@
 """Run any transformers network: padded batches, and hooks that always come off again."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 
 from ontarget.errors import InputError
 from ontarget.models.devices import without_cudnn_attention
+
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 def padded(sequences: Sequence[Sequence[int]], fill: int = 0, *, left: bool = False) -> Tensor:
@@ -64,6 +67,27 @@ def cache_argument(network: Any) -> str:
     return "cache" if "cache" in arguments(network) else "past_key_values"
 
 
+def is_hybrid(network: Any) -> bool:
+    """Return whether a network has recurrent or convolutional layers too."""
+    layer_types = set(getattr(network.config.get_text_config(), "layer_types", None) or ())
+    return bool(layer_types - _ATTENTION_LAYERS) or getattr(unwrap(network), "_is_stateful", False)
+
+
+def longest_in_tree(network: Any) -> float:
+    """Return the length up to which a network can read texts as a prefix tree in one row, or 0 if it never can.
+
+    That needs explicit positions and a 4D mask, and no attention window, which that mask would override.
+    """
+    config = network.config.get_text_config()
+    if is_hybrid(network) or "position_ids" not in arguments(network) or getattr(config, "alibi", False):
+        return 0
+    if config._attn_implementation not in ("sdpa", "eager"):
+        return 0
+    if hasattr(config, "window_size") or hasattr(config, "attention_chunk_size"):
+        return 0
+    return getattr(config, "sliding_window", None) or math.inf
+
+
 def residual(network: Any, states: Tensor) -> Tensor:
     """Return the residual stream, [rows, positions, hidden]. Of the several that Gemma 3n stacks, the active one."""
     if states.ndim == 3:
@@ -105,13 +129,15 @@ def layer_outputs(network: Any, edits: Mapping[int, Callable[[Tensor], Tensor]])
 def logits_at(network: Any, where: Tensor, **inputs: Any) -> Tensor:
     """Return the logits [where.sum(), vocabulary] at the positions of a boolean mask, on the device of `input_ids`.
 
+    `where` may also list places in the flattened batch, in any order and with repeats.
+
     The head sees only those positions, and any scaling after it still applies. A tensor as `logits_to_keep` would not
     do: under a `device_map`, Accelerate moves it to the first device, and it then indexes states on the last.
     """
 
     def select(_module: nn.Module, head_inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
         states = head_inputs[0]
-        return (states[where.to(states.device)][None],)
+        return (states.flatten(0, 1)[where.flatten().to(states.device)][None],)
 
     with unwrap(network).get_output_embeddings().register_forward_pre_hook(select):
         logits = network(**inputs).logits[0]

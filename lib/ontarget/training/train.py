@@ -28,7 +28,7 @@ from ontarget.prompts import PhraseFiles
 from ontarget.training.collator import Collator
 from ontarget.training.folder import CHECKPOINTS, PROBES, claim, finish, read_probes
 from ontarget.training.lora import with_lora
-from ontarget.training.recipe import Recipe, data_digest, loss_of, schedule, usable, with_auxiliary
+from ontarget.training.recipe import LENGTH, Recipe, data_digest, loss_of, schedule, usable, with_auxiliary
 from ontarget.training.trainer import FiniteGradients, LossTrainer
 from ontarget.values import digest
 
@@ -66,7 +66,7 @@ def train(
         )
     collator = Collator(model.codec, loss_of(arm, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
     examples, counts = _examples(rows, arm, auxiliary, collator, arm_recipe.max_tokens)
-    views_digest = _check_views(model, examples, collator)
+    loss_record = _check_loss(model, arm, examples, collator)
 
     show_probes = _watcher(folder, watch)
     if must_launch:
@@ -79,7 +79,7 @@ def train(
         "base": model.weights.name,
         "frame": model.codec.frame,
         "arm": label,
-        "loss": _record_of(arm, examples, views_digest),
+        "loss": loss_record,
         "rows": counts,
         "weights": model.weights.fingerprint,
         "dtype": str(model.weights.dtype),
@@ -148,6 +148,16 @@ def _examples(
     return with_auxiliary(examples, auxiliary_examples), counts
 
 
+def _check_loss(model: Model, arm: str | Loss, examples: list[dict], collator: Collator) -> dict | None:
+    """Check a loss's views, and return all that decides its values. The recipe says that of a named arm."""
+    if not isinstance(arm, Loss):
+        longest = sorted(examples, key=lambda example: -example[LENGTH])[:100]  # their twins have every phrase
+        _check_views(model, longest, collator)
+        return None
+    rows = [{str(column): value for column, value in example.items()} for example in examples]  # `term` may read any
+    return describe(arm) | {"columns": digest(rows), "views": _check_views(model, examples, collator)}
+
+
 def _check_views(model: Model, examples: list[dict], collator: Collator) -> str:
     """Check that the model can read every view of every example, and return a hash of them all."""
     hashes = []
@@ -156,14 +166,6 @@ def _check_views(model: Model, examples: list[dict], collator: Collator) -> str:
         model.check_length(example["prompt"][:40], max(len(view.tokens) for view in views.values()))
         hashes.append(digest({name: [view.tokens, view.labels, view.base] for name, view in views.items()}))
     return digest(hashes)
-
-
-def _record_of(arm: str | Loss, examples: list[dict], views_digest: str) -> dict | None:
-    """Return all that decides a loss's values. The recipe says that of a named arm."""
-    if not isinstance(arm, Loss):
-        return None
-    rows = [{str(column): value for column, value in example.items()} for example in examples]  # `term` may read any
-    return describe(arm) | {"columns": digest(rows), "views": views_digest}
 
 
 def _edition_of(probes: Probe | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from transformers import Trainer, TrainerCallback
 
+from ontarget.engine.cpu import quick_frozen_layers
 from ontarget.errors import InputError, check_number
 from ontarget.methods.loss import Example, Loss, Prediction, View
 from ontarget.methods.protocol import MAIN
@@ -44,6 +45,10 @@ class LossTrainer(Trainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         with without_cudnn_attention():
             return super().train(*args, **kwargs)
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+        with nullcontext() if self.args.torch_compile else quick_frozen_layers(self.model):
+            return super().training_step(*args, **kwargs)
 
     def get_batch_samples(self, epoch_iterator: Iterator, num_batches: int, device: Any) -> tuple[list, Tensor]:
         """Fetch the batches of one update, and count its examples and the labels of each view."""
