@@ -53,6 +53,18 @@ def model(pair):
 
 
 @pytest.fixture
+def toy_encoder(monkeypatch):
+    """Stands in for LaBSE, wherever that is asked for."""
+    from toy_encoder import ToyEncoder
+
+    encoder = ToyEncoder()
+    monkeypatch.setattr("ontarget.scoring.encoder.Encoder.load", lambda _: encoder)
+    for module in ("guard.methods", "notebook", "notebook.scorer"):
+        monkeypatch.setattr(f"ontarget.{module}.check_encoder", lambda _: None)
+    return encoder
+
+
+@pytest.fixture
 def instructions():
     return ot.dataset("instructions", languages=["fr", "zh", "en"], limit=2)
 

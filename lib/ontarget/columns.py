@@ -20,7 +20,8 @@ MULTIPLE_CHOICE = ("id", "language", "task", "prompt", "options", "label")
 SYSTEM = ("model", "method")
 DESCRIPTION = (*SYSTEM, "family", "style")
 TITLES = ("method_label", "method_title")  # a reader's name for the method, valid while `method` is that label
-SEARCH = ("max_new_tokens", "num_beams", "temperature", "top_p", "seed")
+SAMPLING = ("temperature", "top_p", "seed")
+SEARCH = ("max_new_tokens", "num_beams", *SAMPLING)
 NUMERIC_SETTINGS = (  # of the built-in methods
     *("alpha", "gamma", "weight", "bonus", "layer", "strength"),
     *("margin", "candidates", "lookahead", "max_rewinds", "tries", "retry_temperature", "beams"),
@@ -30,6 +31,7 @@ RESULT = ("answer", "token_ids", "finish")
 REASONING = ("reasoning", "reasoning_tokens")  # only where some answer has reasoning
 CHECKED_BY = "checked_by"  # the detector, where a method selects by one
 CHECKS = ("rewinds", "check_passed", "decoded_tokens")  # and what came of that
+CHECK_DETAILS = ("server_requests", "restating_prompt_tokens", "abandoned_draft")  # where they apply
 # Where a server gave no answer, `finish` is this word and the column of this name says why. Such a row has no verdict,
 # and counts in no metric.
 UNANSWERED = "unanswered"
@@ -57,18 +59,21 @@ ADDED = {
     ),
     "judge": ("judge",),
     "comet": ("comet",),
+    "meaning": ("meaning", "changed_facts", "faithful", "meaning_model"),
     "entities": ("entities", "entities_missing"),
 }
 ADDED_BY = {column: function for function, added in ADDED.items() for column in added}
 SPARE_KIND = "language_kind"  # takes the place of `kind` where the user has a column of that name
-SCORES = (*(column for column in ADDED_BY if column != "kind"), SPARE_KIND, "compute")
+_PLAIN_WORDS = ("kind", *ADDED["meaning"])  # a user's prompts may well have such columns
+SCORES = (*(column for column in ADDED_BY if column not in _PLAIN_WORDS), SPARE_KIND, "compute")
 
 # How a cell that a file holds as text is read back.
 NUMBERS = (
     *(*NUMERIC_SETTINGS, *SEARCH, *VERSIONS, *ADDED["judge"], *ADDED["comet"], *ADDED["entities"]),
     *("reasoning_tokens", "rewinds", "decoded_tokens", "compute", "first_offence", "foreign_share", "rules_version"),
+    *("server_requests", "restating_prompt_tokens"),
 )
-LISTS = ("token_ids", "spans", "span_languages", "history")
+LISTS = ("token_ids", "spans", "span_languages", "history", "changed_facts")
 LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, LANGUAGE_SOURCE, "detected", "reasoning_language")
 
 # Rows that differ in these are never pooled unasked.

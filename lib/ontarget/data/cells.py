@@ -99,10 +99,10 @@ def typed(frame: pd.DataFrame, every_column: bool = False) -> pd.DataFrame:
             frame[name] = cells.map(_as_label)
         elif name in LISTS:
             frame[name] = _without_blanks(cells).map(as_list)
-        elif name in NUMBERS:
+        elif name in NUMBERS or (name == "meaning" and "meaning_model" in frame):
             with contextlib.suppress(ValueError, TypeError):  # a user's column of that name may hold anything
                 frame[name] = pd.to_numeric(_without_blanks(cells))
-        elif name == "check_passed":
+        elif name == "check_passed" or (name == "faithful" and "meaning_model" in frame):
             frame[name] = _as_truths(cells)
         elif every_column and name not in _ALWAYS_TEXT:
             frame[name] = _as_written(cells)

@@ -10,7 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import APART, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
+from ontarget.columns import ADDED, APART, SCORES, SEARCH, SYSTEM, TEXTS, UNANSWERED, spare_names
 from ontarget.data import frames, layouts, logs, names, tables
 from ontarget.data.cells import as_text, as_valid_text, is_prose, typed
 from ontarget.data.names import Columns, Origins
@@ -31,6 +31,7 @@ _OF_ONE_ANSWER = (
     *TEXTS,
     *SEARCH,
     *SCORES,
+    *ADDED["meaning"],
     UNANSWERED,
     "id",
     "doc_id",

@@ -18,6 +18,7 @@ from ontarget.values import has_text, several
 
 # The metrics that tell a good answer from one that is merely in the right language, the most trusted first.
 SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_lc")
+FAITHFULNESS = ("faithful", "faithful_changes", "meaning")  # without gold or references, a remedy must keep these
 NO_REMEDY = "Vanilla"
 LARGE_HARM = 0.1  # a rate that worsens by this much is named, significant or not
 
@@ -94,22 +95,36 @@ def recommend(summary: pd.DataFrame, *, prompt: str, gain: str | None = None) ->
     `gain` is by default `useful`, else `chrf`, else `judge`, else `on_target`. A remedy is recommended only if it beats
     both the prompt and doing nothing (`Vanilla`) with `p_holm` under 0.05, and never for its language if it loses
     sense. For both tests, join two summaries with `pd.concat`, one with each of those as its baseline.
+
+    Without gold, a remedy that is clearly less `faithful` than `Vanilla` is never advised, not even the prompt.
     """
     results = _Results(summary, prompt, gain)
     sentences = []
-    if not results.sense_metrics and results.gain in METRICS:
+    if "faithful" in results.faithfulness:
+        sentences.append(_usual_faithfulness(results))
+    if not results.sense_metrics and not results.faithfulness and results.gain in METRICS:
         sentences.append("Sense was not measured, so this goes by language alone, which wrong answers can win.")
     winner = results.winner()
     if winner:
         sentences += _advice_for(winner, results)
     else:
         sentences += _advice_without_winner(results)
-    if results.remedies:
-        leader = results.remedies[0]
-        loss = results.lost_sense(leader)
-        if loss:
-            sentences.append(f"{results.name(leader)} has {results.score(leader)}, but loses sense: {loss}.")
+    for method in results.remedies:
+        loss = results.lost_sense(method)
+        if loss and method in (results.remedies[0], prompt):
+            sentences.append(f"{results.name(method)} has {results.score(method)}, but loses sense: {loss}.")
     return " ".join(sentences)
+
+
+def _usual_faithfulness(results: "_Results") -> str:
+    """Say what a remedy's meaning is held against."""
+    usual = results.values("faithful").get(results.plainest)
+    if usual is None:
+        return "Two samples of Vanilla were not compared, so every difference in meaning counts against a remedy."
+    opening = f"There is no gold, so a remedy must stay as faithful as {results.name(results.plainest)}: {usual:.0%}."
+    if usual < 0.5:
+        return f"{opening} That is so low that only a gross loss of meaning can show."
+    return opening
 
 
 def favoured(summary: pd.DataFrame, *, prompt: str, gain: str | None = None) -> str:
@@ -130,6 +145,10 @@ def _advice_for(winner: str, results: "_Results") -> list[str]:
             )
     costs = results.costs(winner)
     sentences.append(f"It costs: {'; '.join(costs)}." if costs else "No measured harm stands out.")
+    if "faithful" in results.faithfulness and winner in results.values("faithful"):
+        sentences.append(f"Of its answers, {results.values('faithful')[winner]:.0%} are faithful.")
+        if "faithful=True" in winner:
+            sentences.append("It selects by the encoder, which flatters that.")
     if results.gains.loc[winner, "selects"]:
         sentences.append("It selects by a detector, which flatters its on-target rate.")
     return [*sentences, "Read its answers before you rely on it."]
@@ -138,7 +157,7 @@ def _advice_for(winner: str, results: "_Results") -> list[str]:
 def _advice_without_winner(results: "_Results") -> list[str]:
     prompt = results.prompt
     helpful = results.better_than_nothing()
-    if helpful or len(results.references) == 1:
+    if helpful or results.references == [prompt]:
         advised = prompt
         opening = "None beats a plain language prompt"
     else:
@@ -148,7 +167,7 @@ def _advice_without_winner(results: "_Results") -> list[str]:
     sentences = [f"{opening}: {results.name(advised)} has {results.score(advised)} (n = {n})."]
     if helpful:
         sentences.append(f"{results.name(helpful)} beats doing nothing, which has {results.score(NO_REMEDY)}.")
-    elif advised != prompt:
+    elif advised != prompt and prompt in results.references:
         sentences.append(f"No remedy is shown to beat it, nor is the language prompt, with {results.score(prompt)}.")
 
     if results.sound_remedies and results.is_ahead(results.sound_remedies[0], advised):
@@ -159,7 +178,7 @@ def _advice_without_winner(results: "_Results") -> list[str]:
 
 
 def _why_no_winner(method: str, results: "_Results") -> str:
-    other = next(other for other in results.references if not results.beats(method, other))
+    other = next((other for other in results.references if not results.beats(method, other)), results.plainest)
     name = results.reference_name(other)
     if not results.is_ahead(method, other):
         return f"not of {name}"
@@ -202,13 +221,18 @@ class _Results:
             raise InputError(
                 f"The summary has no tests against {prompt!r} or {NO_REMEDY!r}. Make it with baseline={prompt!r}."
             )
+        has_gold = bool(set(self.sense_metrics) - {"judge"})
+        self.faithfulness = [name for name in FAITHFULNESS if name in measured and name != self.gain and not has_gold]
+        if self.plainest != prompt and self._lost_meaning(prompt):
+            self.references = [self.plainest]
         ranked = self.gains["value"].sort_values(ascending=self.metrics[self.gain].sign < 0, kind="stable").index
         self.remedies = [method for method in ranked if method not in self.references]  # the best first
         self.sound_remedies = [method for method in self.remedies if not self.lost_sense(method)]
 
     def winner(self) -> str | None:
         for method in self.sound_remedies:
-            if all(self.beats(method, other) for other in self.references):
+            is_tested = any(self.is_tested(method, other) for other in self.references)
+            if is_tested and all(self.beats(method, other) for other in self.references):
                 return method
         return None
 
@@ -242,31 +266,49 @@ class _Results:
         return tests.loc[(tests["method"] == method) & (tests["baseline"] == other), "p_holm"].astype(float).max()
 
     def lost_sense(self, method: str) -> str | None:
-        """Where the gain is one of language, describe the first measure of sense on which the method is behind."""
+        """Describe a loss of meaning or, where the gain is one of language, of any measure of sense."""
         if self.gain not in SENSE:
             for metric in self.sense_metrics:
                 if self._shortfall(metric, method, self.plainest) > 0:
                     return self._comparison(metric, method, self.plainest)
+        return self._lost_meaning(method)
+
+    def _lost_meaning(self, method: str) -> str | None:
+        """Describe how a method is clearly less faithful than no remedy. If that is unknown, it counts as wholly so."""
+        for metric in self.faithfulness:
+            values = self.values(metric)
+            if not self.metrics[metric].rate:  # any change of language lowers the similarity a little
+                if self._shortfall(metric, method, self.plainest) >= LARGE_HARM:
+                    return self._comparison(metric, method, self.plainest)
+            elif self.plainest not in values:
+                if round(1 - values.get(method, 1), 9) >= LARGE_HARM:
+                    return f"{self.metrics[metric].heading} {100 * values[method]:.1f}"
+            elif self._is_clearly_behind(metric, method, self.plainest):
+                return self._comparison(metric, method, self.plainest)
         return None
+
+    def _is_clearly_behind(self, metric: str, method: str, other: str) -> bool:
+        """Return whether the method is worse than the other, significantly or by far."""
+        shortfall = self._shortfall(metric, method, other)
+        is_large = self.metrics[metric].rate and round(shortfall, 9) >= LARGE_HARM
+        return shortfall > 0 and (is_large or self.p_holm(metric, method, other) < LEVEL)
 
     def costs(self, method: str) -> list[str]:
         """Describe each other metric on which the method is significantly or far behind the prompt or no remedy."""
         costs = []
         for metric in self.rows["metric"].unique():
             for other in self.references:
-                shortfall = self._shortfall(metric, method, other)
-                is_large = self.metrics[metric].rate and round(shortfall, 9) >= LARGE_HARM
-                if shortfall > 0 and (is_large or self.p_holm(metric, method, other) < LEVEL):
+                if self._is_clearly_behind(metric, method, other):
                     costs.append(self._comparison(metric, method, other))
                     break
         return costs
 
-    def _values(self, metric: str) -> pd.Series:
+    def values(self, metric: str) -> pd.Series:
         return self.rows[self.rows["metric"] == metric].groupby("method")["value"].first()
 
     def _shortfall(self, metric: str, method: str, other: str) -> float:
         """Return by how much the method is worse than the other. It is 0 where they cannot be ranked."""
-        values = self._values(metric)
+        values = self.values(metric)
         if method not in values or other not in values:
             return 0.0
         if self.metrics[metric].higher_is_better is None or math.isclose(values[other], values[method], rel_tol=1e-12):
@@ -275,7 +317,7 @@ class _Results:
 
     def _comparison(self, name: str, method: str, other: str) -> str:
         metric = self.metrics[name]
-        values = self._values(name) * metric.factor
+        values = self.values(name) * metric.factor
         digits = metric.number_format
         return f"{metric.heading} {values[method]:{digits}} against {values[other]:{digits}}"
 

@@ -332,6 +332,34 @@ def _change_rate(title: str, change: int, higher_is_better: bool | None) -> Metr
     return mean_of(title, needs, has_changed_so, higher_is_better=higher_is_better)
 
 
+# Meaning
+
+
+def _meaning_metric(
+    title: str, values: Callable[[pd.DataFrame], pd.Series], needs: list[str], **options: Any
+) -> Metric:
+    """Return a mean over a column of `ot.meaning`. An untranslated copy would score best of all, and is left out."""
+
+    def count(rows: pd.DataFrame, _data_dir: DataDir) -> Counts:
+        cells = rows.reindex(columns=["source_language", "detected", "verdict"])
+        is_in_source_language = cells["detected"].eq(cells["source_language"]) & cells["verdict"].ne("ok")
+        is_copy = cells["source_language"].map(has_text) & (is_in_source_language | cells["verdict"].eq("echo"))
+        counts = _mean(values(rows).mask(is_copy), _signature(rows, {"encoder": "meaning_model"}))
+        if is_copy.any():
+            return replace(counts, note=f"{title}: answers that were left untranslated do not count.")
+        return counts
+
+    return Metric(title, needs, count, **options)
+
+
+def _is_faithful_change(rows: pd.DataFrame) -> pd.Series:
+    return numbers_in(rows["faithful"]).where(numbers_in(rows["meaning"]) < 1)
+
+
+def _changes_a_fact(rows: pd.DataFrame) -> pd.Series:
+    return rows["changed_facts"].map(lambda facts: float(len(facts) > 0), na_action="ignore")
+
+
 # The judge
 
 _MISSING_GRADES = (
@@ -394,6 +422,12 @@ METRICS = {
     "equal": _change_rate("Equal", 0, higher_is_better=None),
     "worse": _change_rate("Worse", -1, higher_is_better=False),
     "comet": mean_of("COMET", ["comet"], lambda rows: 100 * rows["comet"].astype(float), rate=False),
+    "faithful": _meaning_metric("Faithful", lambda rows: numbers_in(rows["faithful"]), ["faithful"]),
+    "faithful_changes": _meaning_metric("Faithful where changed", _is_faithful_change, ["faithful", "meaning"]),
+    "meaning": _meaning_metric(
+        "Meaning", lambda rows: numbers_in(rows["meaning"]), ["meaning"], rate=False, number_format=".2f"
+    ),
+    "changed_facts": _meaning_metric("Changes a fact", _changes_a_fact, ["changed_facts"], higher_is_better=False),
     "judge": Metric("Judge", ["judge"], _grades, rate=False),
     # The harms that compare_methods measures
     "english": _verdict_rate("On target for English prompts", "ok"),
@@ -403,4 +437,5 @@ METRICS = {
     "acc": column_mean("Accuracy", "acc"),
     "acc_norm": column_mean("Accuracy (by length)", "acc_norm"),
 }
+OF_MEANING = ("faithful", "faithful_changes", "meaning", "changed_facts")
 COMPARISONS = ("better", "equal", "worse")  # these need a baseline

@@ -25,7 +25,7 @@ _ASIDE = regex.compile(r"(?<!\\)\((?<=\d[^=+×*/:\d]{1,40})[^()]*\)(?![^=]*=)") 
 _UNIT = regex.compile(r"[\s*$}-]*([\p{L}%])")  # how the next word begins, so that "3 h" is "3 hours"
 _FULL_STOP = r"[.!?؟।。！？]\p{P}{0,3}"
 _ABBREVIATION = r"\b(?:\p{Lu}\p{Ll}?|\p{Ll}|\d\d?|Mrs|Prof|Inc|Ltd|Gen|Rev|vs|bzw|Sra|EE|UU|им|св)\."  # "F.", "3. Mai"
-_SENTENCE_BREAK = regex.compile(
+SENTENCE_BREAK = regex.compile(
     rf"(?<={_FULL_STOP})(?<!{_ABBREVIATION})\s+(?![\s\p{{Ll}}\d])|(?<=[。！？])|\n(?!\p{{Ll}})"
 )
 
@@ -96,7 +96,7 @@ def _is_sum(row: dict, question: str, phrases: list[Text]) -> bool:
     if passage(row) or any(_YEAR.fullmatch(phrase.words[0]) for phrase in phrases):
         return False
     given = [number for number in find_numbers(question, _language(row)) if not _YEAR.fullmatch(f"{number.value:.0f}")]
-    is_story = _SENTENCE_BREAK.search(question.strip()[:-1]) is not None
+    is_story = SENTENCE_BREAK.search(question.strip()[:-1]) is not None
     return len(given) > 1 or (len(given) == 1 and is_story)
 
 
@@ -109,7 +109,7 @@ def _results(answer: str, question: str, language: str) -> set[Decimal]:
     given = {_quantity(question, number) for number in find_numbers(question, language)}
     given |= {(value, "") for value, _ in given}
     results: set[Decimal] = set()
-    for sentence in reversed(_SENTENCE_BREAK.split(answer)):
+    for sentence in reversed(SENTENCE_BREAK.split(answer)):
         sentence = _ASIDE.sub("", sentence)
         numbers = find_numbers(sentence, language)
         for number in reversed(numbers):
@@ -140,7 +140,7 @@ def _is_copy(answer_words: list[str], row: dict) -> bool:
     whole = _triples(_text(context, row).words)
     if len(copied & whole) <= _COPIED_SHARE * len(whole):
         return False
-    sentences = _SENTENCE_BREAK.split(context)
+    sentences = SENTENCE_BREAK.split(context)
     for sentence in sentences:
         if len(sentence) > _MAX_SENTENCE and not regex.search(rf"{_FULL_STOP}\s*$", sentence):
             return True

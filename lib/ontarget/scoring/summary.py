@@ -89,6 +89,10 @@ def is_selected(rows: pd.DataFrame) -> pd.Series:
 def _metric_names(scored: pd.DataFrame, metrics: str | Iterable[str] | None, baseline: Any) -> list[str]:
     if metrics is None:
         metrics = ["on_target", *(name for name in _USUAL_METRICS if set(METRICS[name].needs) <= set(scored))]
+        if "meaning_model" in scored:
+            metrics += ["faithful", "meaning"]
+            if scored["meaning"].eq(1).any():  # answers that a remedy left alone would hide what it did to the others
+                metrics.append("faithful_changes")
         if is_selected(scored).any():
             metrics.append("lcr_langdetect")
     names = list(dict.fromkeys(several(metrics)))
