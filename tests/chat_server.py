@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -16,6 +17,64 @@ def said(content, finish="stop", **fields):
 
 def refused(status, message):
     return status, {"error": {"message": message}}
+
+
+def scripted(kind, texts, trims=False):
+    """A model that can say only these texts, each less likely than those before it, on vLLM, SGLang or llama.cpp.
+
+    Each server behaves as its documentation says. `trims` gives the chat template the habit of stripping each message.
+    """
+    end = "" if kind == "llamacpp" else "<|im_end|>"
+    scripts = [[*re.findall(r" ?[^\W\d]+|.", text, re.S), end] for text in texts]
+
+    def likeliest(text):
+        logps = {}
+        for rank, tokens in enumerate(scripts):
+            for place, token in enumerate(tokens):
+                if "".join(tokens[:place]) == text:
+                    logps.setdefault(token, -0.1 - rank)
+        return list(logps.items()) or [(end, 0.0)]
+
+    def entry(token, logp):
+        return {"token": token, "logprob": logp, "bytes": list(token.encode())}
+
+    def reply(request):
+        is_chat = "messages" in request
+        rivals = request.get("top_logprobs" if is_chat else "logprobs", 0)
+        if kind == "vllm" and rivals > 20:
+            return refused(400, "Requested sample logprobs is greater than max allowed: 20")
+        if kind == "vllm" and request.get("continue_final_message") and request.get("add_generation_prompt", True):
+            return refused(400, "Cannot set both `continue_final_message` and `add_generation_prompt` to True.")
+        begun = "" if is_chat else request["prompt"].rpartition(":")[2]
+        last = request.get("messages", [{}])[-1]
+        if last.get("role") == "assistant" and (kind == "llamacpp" or request.get("continue_final_message")):
+            begun = last["content"].strip() if trims else last["content"]
+
+        text, steps, finish = "", [], "length"
+        while len(steps) < request["max_tokens"] and finish == "length":
+            steps.append(likeliest(begun + text))
+            token = steps[-1][0][0]
+            if token == end or token in request.get("stop", ()):
+                finish = "stop"
+            else:
+                text += token
+        if is_chat:
+            choice = {"message": {"role": "assistant", "content": begun + text if kind == "llamacpp" else text}}
+        else:
+            choice = {"text": text}
+        if rivals and (is_chat or kind == "llamacpp"):
+            content = [entry(*top[0]) | {"top_logprobs": [entry(*one) for one in top[:rivals]]} for top in steps]
+            choice["logprobs"] = {"content": content}
+        elif rivals:
+            choice["logprobs"] = {
+                "tokens": [top[0][0] for top in steps],
+                "token_logprobs": [top[0][1] for top in steps],
+                "top_logprobs": [dict(top[:rivals]) for top in steps],
+            }
+        usage = {"prompt_tokens": 10, "completion_tokens": len(steps)}
+        return 200, {"choices": [choice | {"finish_reason": finish}], "usage": usage}
+
+    return reply
 
 
 def case(request):

@@ -7,7 +7,7 @@ import pytest
 
 import ontarget as ot
 import tiny
-from chat_server import said, serving
+from chat_server import said, scripted, serving
 from conftest import ROOT
 from test_guard import GERMAN
 
@@ -27,18 +27,20 @@ def chat_model(tmp_path_factory):
 
 
 def reply(request):
-    return said("2" if request["model"] == "my-judge" else GERMAN)
+    if request["model"] == "my-judge":
+        return said("2")
+    return scripted("vllm", [GERMAN])(request)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p.stem != "tour"], ids=lambda page: page.stem)
-def test_the_examples_run(page, chat_model, tmp_path, monkeypatch):
+def test_the_examples_run(page, chat_model, tmp_path, monkeypatch, toy_encoder):
     monkeypatch.chdir(tmp_path)
     tiny.lora(tmp_path / "runs" / "train_pip" / "pip", chat_model)
     model = ot.load(chat_model, base="auto", device="cpu")
     prompts = ot.dataset("instructions", languages=["fr", "de"], limit=2)
     answers = ot.generate(model, prompts, [ot.Vanilla(), ot.AntiLM()], max_new_tokens=4, progress=False)
     space = {"ot": ot, "pd": pd, "model": model, "prompts": prompts, "answers": answers, "scored": ot.score(answers)}
-    with serving(reply) as server:
+    with serving(reply, {"/v1/models": {"data": [{"id": "m", "owned_by": "vllm"}]}}) as server:
         source = re.sub(r"HuggingFaceTB/SmolLM2-\d+M", str(chat_model.with_name("tiny")), "\n".join(examples(page)))
         exec(source.replace("http://127.0.0.1:8000/v1", server.url), space)
 

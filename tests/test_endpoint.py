@@ -220,7 +220,8 @@ def test_neither_the_key_nor_the_address_is_stored(tmp_path):
     ("method", "options", "message"),
     [
         (ot.AntiLM(), {}, "needs the model's logits"),
-        (ot.Guard(), {}, "Guard needs the model's logits"),
+        (ot.Guard(), {}, r"goes on from a begun answer.*ot.Restate\(\)"),
+        (ot.Guard(ot.AntiLM()), {}, "logits"),
         (ot.Retry(ot.LCD()), {}, "logits"),
         (ot.Vanilla(style="TLP_out"), {}, "begins the assistant's turn"),
         (ot.Vanilla(style="ELP"), {"num_beams": 2}, "no beam search"),

@@ -19,6 +19,7 @@ from .generation.reply import reply as reply
 from .guard.methods import Guard as Guard
 from .guard.methods import LiBS as LiBS
 from .guard.methods import Retry as Retry
+from .guard.restate import Restate as Restate
 from .methods.base import Method as Method
 from .methods.base import Vanilla as Vanilla
 from .methods.base import sweep as sweep
@@ -48,6 +49,7 @@ from .scoring.external import entities as entities
 from .scoring.hardest import failures as failures
 from .scoring.hardest import hardest as hardest
 from .scoring.judge import judge as judge
+from .scoring.meaning import meaning as meaning
 from .scoring.summary import summarize as summarize
 from .training.collator import PIPCollator as PIPCollator
 from .training.recipe import Recipe as Recipe

@@ -45,6 +45,9 @@ class Reply:
     reasoning_tokens: int = 0
     model: str = ""  # the name under which the server answered
     refusal: str = ""
+    prompt_tokens: int | None = None
+    decoded_tokens: int | None = None
+    logprobs: Any = None  # as the server gave them
 
 
 def check_address(address: str) -> None:
@@ -193,15 +196,18 @@ def parse_completion(completion: Any) -> Reply:
     if not content and (message.get("tool_calls") or message.get("refusal")):
         content = None
     reasoning = message.get("reasoning_content") or message.get("reasoning")
-    usage = (completion.get("usage") or {}).get("completion_tokens_details") or {}
+    usage = completion.get("usage") or {}
     finish = choice.get("finish_reason")
     return Reply(
         text=None if content is None else without_surrogates(content),
         finish=finish and standard_finish(finish),
         reasoning=without_surrogates(reasoning) if isinstance(reasoning, str) else "",
-        reasoning_tokens=usage.get("reasoning_tokens") or 0,
+        reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
         model=str(completion.get("model") or ""),
         refusal=str(message.get("refusal") or ""),
+        prompt_tokens=usage.get("prompt_tokens"),
+        decoded_tokens=usage.get("completion_tokens"),
+        logprobs=choice.get("logprobs"),
     )
 
 

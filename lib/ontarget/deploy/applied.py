@@ -38,13 +38,13 @@ def applied(
     """Give the keyword arguments with which `model.network.generate` follows a method, inside the `with` block.
 
     There the network is steered, if the method steers. It decodes greedily unless the call says otherwise: the
-    checkpoint's own sampling settings are set aside. `Guard`, `Retry` and `LiBS` are refused; `ot.reply` runs them.
+    checkpoint's own sampling settings are set aside. The guard and its rivals are refused; `ot.reply` runs them.
     """
     check_loaded(model, "ot.applied")
     method = one_method(method)
     jobs = plan(model, as_prompts(prompts, language), [method], 1, Phrases(phrases))
     if any(job.method.start_search(job, _ONE_STEP) for job in jobs):
-        raise InputError(f"{method.family} goes back or keeps beams of its own, which generate cannot. Use ot.reply.")
+        raise InputError(f"{method.family} checks its text and acts on that, which generate cannot. Use ot.reply.")
     main_streams = [job.streams[MAIN] for job in jobs]
     if any(stream.base or stream.once for stream in main_streams):
         raise InputError(f"{method.family} has a main stream that is not the model's own answer. Use ot.generate.")

@@ -56,7 +56,9 @@ class Call:
         present = self.prompts[0].keys()
         needed = {*_OURS}.union(*self._method_columns)
         if columns.CHECKED_BY in needed or present >= set(columns.CHECKS):
-            needed |= {columns.CHECKED_BY, *columns.CHECKS}
+            needed |= {columns.CHECKED_BY, *columns.CHECKS, *columns.CHECK_DETAILS}
+        if "meaning_model" in present:
+            needed.update(columns.ADDED["meaning"])
         return columns.spare_names(present, sorted(needed))
 
     def compute(self, groups: list[list[int]]) -> Steps:
@@ -96,7 +98,8 @@ class Call:
         given = set().union(*results)
         descriptions = map(self.description, range(len(results)))
         answers = answer_frame(zip(descriptions, results), "reasoning" in given)
-        last = [column for column in (*columns.CHECKS, *columns.REASONING, *columns.RESULT) if column in given]
+        in_order = (*columns.CHECKS, *columns.CHECK_DETAILS, *columns.REASONING, *columns.RESULT)
+        last = [column for column in in_order if column in given]
         return answers[[*answers.columns.drop(last), *last]]
 
 

@@ -1,5 +1,6 @@
 """`ot.generate`: prompts and methods in, a tidy frame of answers out."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from ontarget import launcher
+from ontarget.columns import UNANSWERED, is_answered
 from ontarget.engine.jobs import Options, as_methods, plan
 from ontarget.errors import InputError, check_number
-from ontarget.generation import local
+from ontarget.generation import local, remote
 from ontarget.generation.intake import Prompts, as_prompts, warn_of_unread_texts
 from ontarget.methods.base import Method
 from ontarget.models import processes
@@ -55,7 +57,9 @@ def generate(
     if isinstance(model, Served):
         if num_processes != 1:
             raise InputError("An endpoint needs no processes of ours. For more requests at once, raise its workers=.")
-        return work(model, prompts, methods, options)
+        answers = work(model, prompts, methods, options)
+        _warn_of_unanswered(answers)
+        return answers
 
     if isinstance(model, Model) and processes.must_launch(num_processes, model):
         _plan(model, prompts, methods, options, Phrases(phrases))  # bad input is refused before any worker starts
@@ -64,7 +68,20 @@ def generate(
         answers = work(model, prompts, methods, options)
     if not launcher.rank():
         local.warn_of_reasoning(answers, max_new_tokens)
+        _warn_of_unanswered(answers)  # a translator on a server may have failed
     return answers
+
+
+def _warn_of_unanswered(answers: pd.DataFrame) -> None:
+    unanswered = answers[~is_answered(answers)]
+    if len(unanswered):
+        first = unanswered.iloc[0]
+        warnings.warn(
+            f"{first['model']} gave no answer in {len(unanswered)} of {len(answers)} rows. They count in no rate, and "
+            f"the column {UNANSWERED!r} says why; for row {first['id']!r}: {first[UNANSWERED]}. The same call asks "
+            "again for these alone.",
+            stacklevel=3,
+        )
 
 
 def answer_prompts(
@@ -83,8 +100,6 @@ def answer_prompts(
     tasks = _plan(model, prompts, methods, options, books)
     own_phrases = books.books if phrases else None
     if isinstance(model, Served):
-        from ontarget.generation import remote
-
         return remote.answer(model, tasks, options, own_phrases, batch_size, run_dir, progress)
     return local.answer(model, tasks, options, own_phrases, batch_size, run_dir, progress)
 
@@ -92,17 +107,17 @@ def answer_prompts(
 def check(
     model: Model | Served, prompts: Prompts, methods: Method | Iterable[Method], phrases: PhraseFiles = None
 ) -> None:
-    """Raise the `InputError` that `generate` would raise for these, without loading weights or sending a request."""
+    """Raise the `InputError` that `generate` would raise for these, without loading weights or answering them."""
     methods = as_methods(methods)
-    _plan(model, as_prompts(prompts, None), methods, Options(max_new_tokens=1), Phrases(phrases))
+    tasks = _plan(model, as_prompts(prompts, None), methods, Options(max_new_tokens=1), Phrases(phrases))
+    if isinstance(model, Served):
+        remote.try_guard(model, tasks)
 
 
 def _plan(
     model: Model | Served, prompts: pd.DataFrame, methods: Sequence[Method], options: Options, phrases: Phrases
 ) -> list:
     if isinstance(model, Served):
-        from ontarget.generation import remote  # it brings the detectors, which plain decoding does without
-
         return remote.plan(model, prompts, methods, options, phrases)
     for method in methods:
         method.check_options(options)

@@ -13,6 +13,7 @@ from ontarget.engine.jobs import Job, Options, as_methods, plan
 from ontarget.engine.search import Search
 from ontarget.errors import InputError, check_number
 from ontarget.generation.intake import Prompts, as_prompts
+from ontarget.guard.restate import Restate
 from ontarget.guard.searches import CheckedSearch
 from ontarget.methods.base import Method
 from ontarget.methods.protocol import MAIN, Step
@@ -83,6 +84,8 @@ def explain(
     if len(jobs) > 1:
         raise InputError("explain takes one prompt and one method. Pass a row such as prompts.iloc[0].")
     job = jobs[0]
+    if isinstance(job.method, Restate):
+        raise InputError("Restate chooses no tokens of its own. Use ot.generate, and read its column abandoned_draft.")
 
     # A search of the method's own may go back. So it runs first, and then its answer is read again, token by token.
     method_search = job.method.start_search(job, options)

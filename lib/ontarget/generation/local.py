@@ -15,6 +15,7 @@ from ontarget.engine import batching
 from ontarget.engine.jobs import Job, Options
 from ontarget.errors import InputError
 from ontarget.generation.call import Call, warn_of_endless_reasoning
+from ontarget.generation.restating import restated
 from ontarget.guard.wrapper import Wrapper, is_built_in
 from ontarget.models import processes
 from ontarget.models.loading import Model
@@ -76,13 +77,18 @@ class LocalCall(Call):
         return job.prompt * len(self.methods) + job.setting
 
     def compute(self, groups: list[list[int]]) -> Steps:
+        with closing(restated(self._decode(groups), self.jobs, self.options, self.batch_size, self.counts)) as steps:
+            for results, under_way in steps:
+                self.counts["delivered"] += sum(len(result["token_ids"]) for result in results.values())
+                yield results, under_way
+
+    def _decode(self, groups: list[list[int]]) -> Steps:
         prompts = [[self.jobs[place] for place in group] for group in groups]
         with closing(batching.decode(self.model, prompts, self.options, self.batch_size, self.counts)) as steps:
             for finished, running in steps:
                 results = {self.place_of(search.job): search.result() for search in finished}
                 for result in results.values():
                     check_reasoning_format(self.model, result["token_ids"])
-                    self.counts["delivered"] += len(result["token_ids"])
                 tokens_so_far = sum(len(search.live[0].tokens) for search in running)
                 yield results, tokens_so_far / self.options.max_new_tokens
 
@@ -110,6 +116,8 @@ class LocalCall(Call):
         return digest(parts + job.stand_in)
 
     def is_reusable(self, place: int, result: Result) -> bool:
+        if "abandoned_draft" in result:  # its tokens are a translation's, without the draft's reasoning
+            return True
         check_reasoning_format(self.model, result["token_ids"])
         return self.jobs[place].stop.is_sound(result)
 

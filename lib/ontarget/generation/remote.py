@@ -1,71 +1,83 @@
-"""Answers from a server: which methods it can run, the requests that they make, and what becomes of a failed one."""
+"""Answers from a server: which methods it can run, how it runs them, and what is kept of a call that fails."""
 
 import contextlib
 import json
-import re
-import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ontarget import languages
 from ontarget.client import Reply, RequestError, in_parallel
-from ontarget.columns import UNANSWERED, is_answered
+from ontarget.columns import UNANSWERED
 from ontarget.data.run_index import stable_ids
 from ontarget.data.runs import Result
 from ontarget.engine.jobs import Options, Task, style_of
-from ontarget.engine.stopping import stop_texts
 from ontarget.errors import InputError
+from ontarget.generation.asking import USAGE, Asker, as_result, connected, request_of, total
 from ontarget.generation.call import Call, warn_of_endless_reasoning
-from ontarget.guard.methods import Retry
+from ontarget.generation.restating import restated
+from ontarget.guard.methods import Guard, Retry
+from ontarget.guard.restate import Restate
+from ontarget.guard.served import ServedAnswers
+from ontarget.guard.wrapper import Wrapper
 from ontarget.launcher import Team
 from ontarget.methods.base import Method, Vanilla
 from ontarget.methods.choosing import method_for
 from ontarget.methods.protocol import Row
-from ontarget.models.servers import Request, Served, Server
+from ontarget.models.servers import CONTINUING, Served
 from ontarget.prompts import Phrases, is_translation
-from ontarget.reasoning import split_reasoning, without_reasoning
+from ontarget.reasoning import split_reasoning
 from ontarget.resuming import Steps
 from ontarget.storage import write_json
 from ontarget.values import digest
-from ontarget.verdicts.detectors import check_knows
 
-_TRIAL = "Say hello"
+_ONLY_ON = "vLLM, SGLang and llama.cpp can"
 
 
 def plan(
     model: Any, prompts: pd.DataFrame, methods: Sequence[Method], options: Options, phrases: Phrases
 ) -> list[Task]:
-    """Return a task for each prompt and method. What a server cannot do is refused before any request."""
+    """Return a task for each prompt and method. What a server cannot do is refused before any answer is asked for."""
     if options.num_beams > 1:
         raise InputError("An endpoint has no beam search. Set num_beams=1.")
     for method in methods:
-        objective = method.over if isinstance(method, Retry) else method
+        objective = method.over if isinstance(method, Guard | Retry | Restate) else method
         if type(objective) is not Vanilla:
             raise InputError(
-                f"{method.family} needs the model's logits, which an endpoint does not give. Use a prompt style or "
-                "ot.Retry(), or load the weights with ot.load."
+                f"{method.family} needs the model's logits, which an endpoint does not give. Use a prompt style, "
+                "ot.Guard(), ot.Restate() or ot.Retry(), or load the weights with ot.load."
             )
     tasks = []
     records = prompts.to_dict("records")
     for prompt, (fields, draw_id) in enumerate(zip(records, stable_ids(records))):
         for setting, named in enumerate(methods):
             method = method_for(fields, named, phrases)
-            if isinstance(method, Retry):
-                check_knows(method.found_detector, [languages.wanted(fields)])
             row = Row(fields, style_of(method, fields), model, phrases)
-            if row.prompt.messages and row.prompt.start:
-                other = "'chat:Translate to {language_name}: {source_text}'" if is_translation(fields) else "TLP or ELP"
-                raise InputError(
-                    f"The style {row.style!r} begins the assistant's turn, which an endpoint cannot go on from. "
-                    f"Use {other}."
-                )
+            if isinstance(method, Wrapper):
+                method.check_row(row)
             tasks.append(Task(prompt, setting, row, method, named, draw_id))
+    _check_can_continue(model, tasks)
     return tasks
+
+
+def _check_can_continue(model: Served, tasks: list[Task]) -> None:
+    """Refuse the guard, and a style that begins the assistant's turn, where the server cannot go on from a text."""
+    is_guarded = any(isinstance(task.named, Guard) for task in tasks)
+    begun = [task.row for task in tasks if task.row.prompt.messages and task.row.prompt.start]
+    if not (is_guarded or begun) or model.card().kind in CONTINUING:
+        return
+    if is_guarded:
+        raise InputError(
+            f"Guard needs a server that goes on from a begun answer. {_ONLY_ON}, and that of {model.name} does not say "
+            "that it is one of them. Use ot.Restate(), which runs on any endpoint."
+        )
+    other = "'chat:Translate to {language_name}: {source_text}'" if is_translation(begun[0].fields) else "TLP or ELP"
+    raise InputError(
+        f"The style {begun[0].style!r} begins the assistant's turn, and only {_ONLY_ON} go on from there. Use {other}."
+    )
 
 
 def answer(
@@ -77,217 +89,167 @@ def answer(
     run_dir: str | Path | None,
     progress: bool,
 ) -> pd.DataFrame:
-    workers = model.workers if batch_size == "auto" else int(batch_size)
     groups: list[list[int]] = [[] for _ in range(tasks[-1].prompt + 1)]
     for place, task in enumerate(tasks):  # one prompt's tasks go in turn, as they may share a request
         groups[task.prompt].append(place)
-    with model.connect() as client:
-        try:
-            server = Server(model, client)
-        except RequestError as error:
-            raise _server_failed(model.name, client.key_variable, error) from None
-        call = ServerCall(model, server, tasks, options, own_phrases, workers, run_dir)
+    with connected(model, tasks[0], options) as asker:
+        call = ServerCall(asker, tasks, options, own_phrases, batch_size, run_dir)
         answers = call.answers(groups, run_dir, "asking" if progress else None)
-
-    unanswered = answers[~is_answered(answers)]
-    if len(unanswered):
-        first = unanswered.iloc[0]
-        warnings.warn(
-            f"{model.name} gave no answer in {len(unanswered)} of {len(answers)} rows. They count in no rate, and the "
-            f"column {UNANSWERED!r} says why; for row {first['id']!r}: {first[UNANSWERED]}. The same call asks again "
-            "for these alone.",
-            stacklevel=4,
-        )
     is_empty = (answers["answer"] == "") & (answers["finish"] == "length")
     warn_of_endless_reasoning(is_empty.sum(), len(answers), options.max_new_tokens)
     return answers
 
 
-def _server_failed(name: str, key_variable: str, error: RequestError) -> InputError:
-    return InputError(
-        f"The server of {name} fails even an easy request. {error}. Check the server, the model's name, the settings "
-        f"and {key_variable}. The answers so far are kept, and the same call then asks only for the rest."
-    )
-
-
 class ServerCall(Call):
     def __init__(
         self,
-        model: Served,
-        server: Server,
+        asker: Asker,
         tasks: list[Task],
         options: Options,
         own_phrases: dict | None,
-        workers: int,
+        batch_size: int | str,
         run_dir: str | Path | None,
     ) -> None:
+        model = asker.model
         super().__init__(model.name, tasks, options, [own_phrases], Team(alone=True))
-        self.model = model
-        self.server = server
-        self.workers = workers
+        self.asker = asker
+        self.batch_size = batch_size
+        self.workers = model.workers if batch_size == "auto" else int(batch_size)
         self.spare_file = None if run_dir is None else Path(run_dir).expanduser() / "spare.json"
-        # A hash, since an address may hold a password. Some servers answer to any model's name.
-        card = [server.card.details] if server.card.details else []
-        self.source = digest([server.client.address, model.name, model.extra_body, *card])
-        self.provenance = {"model": model.name, "weights": f"endpoint:{self.source}", "dtype": None, **asdict(options)}
-        self.provenance["server"] = server.kind
-        self._columns = {"weights": server.card.weights()}
+        self.provenance = {"model": model.name, "weights": f"endpoint:{asker.source}", "dtype": None, **asdict(options)}
+        self.provenance["server"] = asker.server.kind
+        self._columns = {"weights": asker.server.card.weights()}
         if model.extra_body:  # its values may be secret
             self._columns["extra_body"] = f"{', '.join(model.extra_body)} ({digest(model.extra_body)[:6]})"
-        self._replies: dict[str, Result] = {}  # of this call, by their request's key
-        self._failures: dict[str, RequestError] = {}
-        self._spare: dict[str, Result] = {}  # of an earlier call that did not end well
+        self._has_failed = False
 
     def provenance_columns(self, place: int) -> dict[str, str]:
         return self._columns
 
     def key(self, place: int, row_id: str | None = None) -> str:
         task = self.tasks[place]
-        first_request = self._request_key(task.row, row_id or task.draw_id, self.options)
-        if not isinstance(task.method, Retry):
+        first_request = self.asker.key(task, self.options, row_id)
+        if not isinstance(task.method, Wrapper):
             return digest([first_request, *task.stand_in]) if task.stand_in else first_request
         checking = [task.method.description(self.options), task.method.inputs(task.row)]
         edition = self._method_editions[task.setting]
         checking += [*filter(None, [edition]), *task.stand_in]
         return digest([first_request, self.identities[task.setting], *checking])
 
-    def _request_key(self, row: Row, row_id: str, options: Options) -> str:
-        return digest([self.source, row.prompt.messages, row.prompt.start, stop_texts(row), options.identity, row_id])
-
     def is_reusable(self, place: int, result: Result) -> bool:
-        if not self._is_current(result):
+        if not self.asker.is_current(result):
             return False
         task = self.tasks[place]
-        if not isinstance(task.method, Retry):
-            self._replies[self._request_key(task.row, task.draw_id, self.options)] = result  # a retry begins with it
+        if not isinstance(task.method, Wrapper):
+            self.asker.replies[self.asker.key(task, self.options)] = result  # Retry and Restate begin with it
         return True
 
-    def _is_current(self, result: Result) -> bool:
-        """Return whether the server still answers with the weights that a reply named, if it named any."""
-        return "weights" not in result or result["weights"] == self._present_weights
-
-    @cached_property
-    def _present_weights(self) -> str:
-        return self.server.card.weights(self._try_server().model)
-
-    def _try_server(self) -> Reply:
-        """Send an easy request with this call's settings."""
-        request = self._request(self.tasks[0], self.options)
-        messages = [{"role": "user", "content": _TRIAL}] if request.messages else []
-        try:
-            return self.server.answer(replace(request, messages=messages, text=_TRIAL))
-        except RequestError as error:
-            raise _server_failed(self.model.name, self.server.client.key_variable, error) from None
-
     def compute(self, groups: list[list[int]]) -> Steps:
-        with self._keeping_spare_replies():
-            for outcomes in in_parallel(self._result, groups, self.workers, self._try_server):
-                results = {}
-                for place, outcome in outcomes.items():
-                    results[place] = _unanswered(outcome) if isinstance(outcome, RequestError) else outcome
-                yield results, 0.0
+        steps = restated(self._ask_all(groups), self.tasks, self.options, self.batch_size, Counter())
+        with self._keeping_spare_replies(), contextlib.closing(steps):
+            for results, under_way in steps:
+                self._has_failed |= any(result["finish"] == UNANSWERED for result in results.values())
+                yield results, under_way
+
+    def _ask_all(self, groups: list[list[int]]) -> Steps:
+        for outcomes in in_parallel(self._result, groups, self.workers, self.asker.try_server):
+            yield {place: as_result(outcome) for place, outcome in outcomes.items()}, 0.0
 
     @contextlib.contextmanager
     def _keeping_spare_replies(self) -> Iterator[None]:
         """Keep the replies of a call that does not end well. Some are no answer yet, as a retry's earlier samples."""
+        asker = self.asker
         if self.spare_file is None:
-            self._spare = self.model.replies
+            asker.spare = asker.model.replies
         else:
             with contextlib.suppress(OSError, ValueError):  # without them, they are asked for again
-                self._spare = json.loads(self.spare_file.read_bytes())
+                asker.spare = json.loads(self.spare_file.read_bytes())
         try:
             yield
-            if not self._failures:
-                for key in self._replies:
-                    self._spare.pop(key, None)
+            if not self._has_failed:
+                for key in asker.replies:
+                    asker.spare.pop(key, None)
         finally:
-            if self.spare_file and self._spare:
-                write_json(self.spare_file, dict(self._spare))
+            if self.spare_file and asker.spare:
+                write_json(self.spare_file, dict(asker.spare))
             elif self.spare_file:
                 self.spare_file.unlink(missing_ok=True)
 
     def _result(self, place: int) -> Result:
         task = self.tasks[place]
-        first = self._ask(task, self.options)
+        if isinstance(task.method, Guard):
+            return self._guard(task, task.method)
+        first = self.asker.ask(task, self.options)
         if isinstance(task.method, Retry):
             return self._retry(task, task.method, first)
-        return first
+        if isinstance(task.method, Restate):
+            has_passed = task.method.checker(task)(first["answer"], True) is None
+            return _checks(0, has_passed, [first.get("decoded_tokens")]) | _without_usage(first)
+        return _without_usage(first)
 
     def _retry(self, task: Task, method: Retry, first: Result) -> Result:
         retries = method.retries(task, self.options)
-        latest = first
-        rewinds = 0
-        while sampling := retries.after(latest["answer"]):
-            rewinds += 1
+        tries = [first]
+        while sampling := retries.after(tries[-1]["answer"]):
             try:
-                latest = self._ask(task, sampling)
+                tries.append(self.asker.ask(task, sampling))
             except RequestError as error:
                 # A reasoning model takes one temperature only, which is the call's. One that the user chose stands.
                 is_default = sampling.temperature == Retry.retry_temperature
                 if not (is_default and self.options.temperature and error.names("temperature")):
                     raise
                 retries.sampling = replace(retries.sampling, temperature=self.options.temperature)
-                latest = self._ask(task, replace(sampling, temperature=self.options.temperature))
-        checks: Result = {"rewinds": rewinds, "check_passed": retries.has_passed, "decoded_tokens": None}
+                tries.append(self.asker.ask(task, replace(sampling, temperature=self.options.temperature)))
+        checks = _checks(len(tries) - 1, retries.has_passed, [result.get("decoded_tokens") for result in tries])
         if retries.sampling.temperature != method.retry_temperature:
             checks["retry_temperature"] = retries.sampling.temperature
-        return checks | (latest if retries.has_passed else first)
+        return checks | _without_usage(tries[-1] if retries.has_passed else first)
 
-    def _ask(self, task: Task, options: Options) -> Result:
-        """Return the result of one request, which is sent only once in a call."""
-        key = self._request_key(task.row, task.draw_id, options)
-        if key in self._failures:
-            raise self._failures[key]
-        if key in self._spare and self._is_current(self._spare[key]):
-            self._replies[key] = self._spare[key]
-        if key not in self._replies:
-            try:
-                reply = self.server.answer(self._request(task, options))
-                self._replies[key] = self._spare[key] = self._read(reply, stop_texts(task.row))
-            except RequestError as error:
-                self._failures[key] = error
-                raise
-        return self._replies[key]
+    def _guard(self, task: Task, method: Guard) -> Result:
+        request = request_of(task, self.options)
+        replies: list[Reply] = []
 
-    def _request(self, task: Task, options: Options) -> Request:
-        messages = []
-        for role, text in task.row.prompt.messages:
-            messages.append({"role": role, "content": without_reasoning(text) if role == "assistant" else str(text)})
-        return Request(
-            messages=messages,
-            text=str(task.row.prompt.start),
-            stops=stop_texts(task.row),
-            max_new_tokens=options.max_new_tokens,
-            temperature=options.temperature,
-            top_p=options.top_p,
-            seed=int(digest([options.seed, task.draw_id])[:7], 16),
+        def continue_from(beginning: str, limit: int, rivals: int) -> Reply:
+            further = replace(request, text=request.text + beginning, max_new_tokens=limit, rivals=rivals)
+            if replies:  # each has its own seed, and no stop texts: a server does not tell how likely they were
+                further = replace(further, seed=request.seed + len(replies), stops=())
+            reply = self.asker.server.answer(further)
+            self.asker.check_whole(reply)
+            if not replies:
+                _check_can_go_back(reply, self.model_name)
+            replies.append(reply)
+            return reply
+
+        answers = ServedAnswers(continue_from, request.stops, self.options.max_new_tokens, bool(request.messages))
+        guarding = method.guarding(task, answers)
+        answer = answers.read(answers.guard(guarding))
+        has_passed = guarding.check(answer["answer"], True) is None
+        checks = _checks(len(guarding.rewinds), has_passed, [reply.decoded_tokens for reply in replies])
+        first = _without_usage(self.asker.read(replies[0], request.stops))
+        return checks | {"server_requests": len(replies)} | first | answer
+
+
+def try_guard(model: Served, tasks: list[Task]) -> None:
+    """Learn by one easy request whether the guard could go back into this model's answers."""
+    guarded = [task for task in tasks if isinstance(task.method, Guard)]
+    if guarded:
+        with connected(model, guarded[0], Options(max_new_tokens=16)) as asker:
+            _check_can_go_back(asker.try_server(rivals=1), model.name)
+
+
+def _check_can_go_back(reply: Reply, model_name: str) -> None:
+    if reply.reasoning or split_reasoning(reply.text or "")[1]:
+        raise InputError(
+            f"{model_name} reasons, and a server cannot go on from that. Turn it off with "
+            "extra_body={'chat_template_kwargs': {'enable_thinking': False}}, or use ot.Restate()."
         )
-
-    def _read(self, reply: Reply, stops: Sequence[str]) -> Result:
-        """Return the columns `RESULT`, and `REASONING` if there was any. A server does not tell its token ids."""
-        if reply.refusal:
-            raise RequestError(f"The model refused: {self.server.client.quote(reply.refusal)}")
-        if reply.text:
-            is_whole = reply.finish in ("stop", "length", None)
-        else:  # an empty answer needs the server's word that the model stopped, or ran out of tokens
-            is_whole = reply.finish == "length" or (reply.finish == "stop" and reply.text is not None)
-        if not is_whole:
-            raise RequestError(f"The reply holds no whole answer, and its finish_reason is {reply.finish!r}")
-        text, inline_reasoning = split_reasoning(reply.text or "")
-        text = text.strip()
-        finish = reply.finish or "stop"
-        stop = re.search("|".join(map(re.escape, stops)), text) if stops else None
-        if stop:
-            text = text[: stop.start()].strip()
-            finish = "stop"
-        result: Result = {"answer": text, "token_ids": None, "finish": finish}
-        reasoning = (reply.reasoning or inline_reasoning).strip()
-        if reasoning:
-            result = {"reasoning": reasoning, "reasoning_tokens": reply.reasoning_tokens or None} | result
-        if reply.model:
-            result["weights"] = self.server.card.weights(reply.model)
-        return result
+    if reply.text and not reply.logprobs:
+        raise InputError(f"Guard needs logprobs, and the server of {model_name} gave none. Use ot.Restate().")
 
 
-def _unanswered(error: RequestError) -> Result:
-    return {UNANSWERED: str(error), "answer": "", "token_ids": None, "finish": UNANSWERED}
+def _checks(rewinds: int, has_passed: bool, decoded_tokens: list[int | None]) -> Result:
+    return {"rewinds": rewinds, "check_passed": has_passed, "decoded_tokens": total(decoded_tokens)}
+
+
+def _without_usage(result: Result) -> Result:
+    return {column: cell for column, cell in result.items() if column not in USAGE}

@@ -16,7 +16,10 @@ from ontarget.errors import InputError
 from ontarget.generation import local
 from ontarget.generation.generate import answer_prompts
 from ontarget.generation.intake import Prompts, as_prompts
-from ontarget.guard.rewinding import GuardedSearch
+from ontarget.generation.restating import restate_one
+from ontarget.guard.methods import Guard
+from ontarget.guard.restate import Restate
+from ontarget.guard.searches import GuardedSearch
 from ontarget.methods.base import Method, Vanilla
 from ontarget.methods.choosing import in_nearest_style
 from ontarget.models.loading import Model
@@ -44,7 +47,7 @@ def reply(
     `"auto"` wants the language that was asked for, or else the user's own. Where that is unknown, no remedy acts.
     With `stream`, return an iterator over its pieces. Text that may still change is held back: the guard's latest
     tokens, what beams disagree on, and all of a `Retry`. The guard does not go back into text that has been shown.
-    An endpoint's answer comes in one piece.
+    The answer of an endpoint, of `Restate` and of the faithful guard comes in one piece.
     """
     method = one_method(method or Vanilla())
     options = Options(max_new_tokens, temperature=temperature, top_p=top_p, seed=seed)
@@ -54,23 +57,24 @@ def reply(
     method = in_nearest_style(method, languages.of_rows(prompts)[0], Phrases(phrases))
 
     if isinstance(model, Served):
-        answer = answer_prompts(model, prompts, [method], options, phrases=phrases, progress=False).iloc[0]
-        if answer["finish"] == UNANSWERED:
-            raise InputError(f"{model.name} gave no answer: {answer[UNANSWERED]}")
-        return iter([answer["answer"]]) if stream else answer["answer"]
+        answers = answer_prompts(model, prompts, [method], options, phrases=phrases, progress=False)
+        text = _answer_of(answers.iloc[0], model.name)
+        return iter([text]) if stream else text
 
     method.check_options(options)
     (job,) = plan(model, prompts, [method], max_new_tokens, Phrases(phrases))
     search = batching.start_search(job, options)
-    if stream:
+    is_revised = isinstance(method, Restate) or (isinstance(method, Guard) and method.faithful)
+    if stream and not is_revised:
         return _pieces(model, search, options)
     batching.finish(search)
-    return _final_text(model, search, options)
+    text = _final_text(model, search, options)
+    return iter([text]) if stream else text
 
 
 def _pieces(model: Model, search: Search, options: Options) -> Iterator[str]:
     if isinstance(search, GuardedSearch):
-        search.held_back = _HELD_BACK
+        search.guarding.held_back = _HELD_BACK
     shown = ""
     with closing(batching.decode_one(search, prepare_weights=False)) as steps:
         for finished, _ in steps:
@@ -91,4 +95,10 @@ def _final_text(model: Model, search: Search, options: Options) -> str:
     result = search.result()
     local.check_reasoning_format(model, result["token_ids"])
     local.warn_of_reasoning(pd.DataFrame([result]), options.max_new_tokens)
+    return _answer_of(restate_one(search.job, result, options), model.name)
+
+
+def _answer_of(result: Any, model_name: str) -> str:
+    if result["finish"] == UNANSWERED:
+        raise InputError(f"{model_name} gave no answer: {result[UNANSWERED]}")
     return result["answer"]

@@ -1,1 +1,1 @@
-"""Remedies that check an answer with a detector, and act on it: `Guard`, `Retry` and `LiBS`."""
+"""Remedies that check an answer with a detector, and act on it: `Guard`, `Restate`, `Retry` and `LiBS`."""

@@ -1,10 +1,12 @@
 """The check that the searches are handed: the verdicts' own rules, on an answer that may still be growing."""
 
+from dataclasses import dataclass
+from typing import Protocol
+
 import numpy as np
 import regex
 
 from ontarget import languages
-from ontarget.guard.searches import Offence
 from ontarget.methods.protocol import Row
 from ontarget.verdicts import evidence as ev
 from ontarget.verdicts import rules
@@ -22,6 +24,20 @@ _ENCLOSED = regex.compile(
 # Log10 odds against the wanted language.
 _FOREIGN_WORD = 0.7
 _FOREIGN_START = 1.5  # on FLORES dev, this drops a bad way after two tokens in place of five, and hardly a good one
+
+
+@dataclass(frozen=True)
+class Offence:
+    """What is wrong with an answer, and the range of characters in which it went wrong."""
+
+    verdict: str
+    start: int
+    end: int
+
+
+class Check(Protocol):
+    def __call__(self, answer: str, is_whole: bool, since: int | None = None) -> Offence | None:
+        """Return what is wrong, if anything. With `since`, the text from that character on replaces an offence."""
 
 
 def probability(detector: Detector, row: Row, answer: str) -> float:

@@ -1,23 +1,21 @@
-"""The guard's search: decode as usual, and where the text offends, go back and take the best other way.
+"""The guard's procedure: decode as usual, and where the text offends, go back and take the best other way.
 
-It is written as a plain procedure, in generators. Whenever it needs the model, it yields a list of answers so far, and
-is sent the candidates for the next token of each. docs/guard.md has the steps.
+It is written once, in generators, for local weights and for servers. Whenever it needs the model, it yields a list of
+answers so far, and is sent the candidates for the next token of each. docs/guard.md has the steps.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Candidates
-from ontarget.guard.searches import Check, CheckedSearch, Offence, Rewind
+from ontarget.guard.offences import Check, Offence
 from ontarget.models.tokenising import Tokens
 
 ROUNDS = 3  # of `candidates` ways each, until one passes
 FORKS = 6  # the most places in an offence at which another way may begin
-_EARLY = 12  # tokens: most rewinds come before this
 
 Result = TypeVar("Result")
 Procedure = Generator[list[Tokens], list[Candidates], Result]
@@ -27,6 +25,27 @@ def is_due(length: int) -> bool:
     """Return whether a growing answer is checked at this length."""
     interval = 4 if length <= 32 else 16
     return length > 0 and length % interval == 0
+
+
+class Reader(Protocol):
+    """What the procedure must know of a model's tokens."""
+
+    def read(self, tokens: Tokens) -> dict[str, Any]:
+        """Return the `answer` and its `finish`, and any `reasoning`."""
+
+    def is_over(self, tokens: Tokens) -> bool: ...
+
+    def with_stop_token(self, tokens: Tokens) -> Tokens: ...
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """The record of going back once."""
+
+    abandoned: Tokens
+    kept: int  # how many tokens of the abandoned text stayed
+    verdict: str  # why it was abandoned
+    tried: tuple[tuple[Tokens, str], ...] = ()  # each text that was tried in its place, and what became of it
 
 
 @dataclass
@@ -52,41 +71,27 @@ class Attempt(NamedTuple):
     is_over: bool
 
 
-class GuardedSearch(CheckedSearch):
-    def __init__(
-        self, job: Job, options: Options, check: Check, candidates: int, lookahead: int, max_rewinds: int
-    ) -> None:
-        super().__init__(job, options, check)
+class Guarding:
+    """The guard at work on one answer."""
+
+    def __init__(self, reader: Reader, check: Check, candidates: int, lookahead: int, max_rewinds: int) -> None:
+        self.reader = reader
+        self.check = check
         self.candidates = candidates
         self.lookahead = lookahead
         self.max_rewinds = max_rewinds
+        self.rivals = 0  # how many of the likeliest tokens it wants next. With any, the scores are log-probabilities
+        self.rewinds: list[Rewind] = []
         self.failed_beginnings: set[Tokens] = set()
+        self.runners_up: list[Way] = []  # those that passed, and were not taken
         # For a streamed reply: all but this many tokens of a text that passes are shown, and can then not be changed.
         self.held_back: int | None = None
-        self._settled: Tokens = ()
-        self._procedure = self._answer()
-        next(self._procedure)
+        self.settled: Tokens = ()
 
-    @property
-    def extra_hypotheses(self) -> float:
-        if self.live[0].t <= _EARLY:
-            return self.candidates / 2
-        return 0
+    def text(self, tokens: Tokens) -> str:
+        return self.reader.read(tokens)["answer"]
 
-    @property
-    def settled(self) -> Tokens:
-        return self._settled
-
-    def extend(self) -> None:
-        self.decoded_tokens += len(self.live)
-        candidates = [hypothesis.candidates or [] for hypothesis in self.live]
-        try:
-            self.go_to(self._procedure.send(candidates), self.live)
-        except StopIteration as end:
-            self.live = []
-            self.finished = [(0.0, end.value)]
-
-    def _answer(self) -> Procedure[Tokens]:
+    def answer(self) -> Procedure[Tokens]:
         """Return the whole answer."""
         tokens: Tokens = ()
         is_over = False
@@ -108,11 +113,11 @@ class GuardedSearch(CheckedSearch):
 
     def _finish_best(self, attempts: list[Attempt]) -> Procedure[Tokens]:
         """Return the attempt that kept to its language longest, decoded to its end without further checks."""
-        shown = self._settled
+        shown = self.settled
         possible = [attempt for attempt in attempts if attempt.tokens[: len(shown)] == shown]
         _, tokens, is_over = max(possible, key=lambda attempt: attempt.good_characters)
         while not is_over:
-            self._settled = tokens
+            self.settled = tokens
             tokens, is_over = yield from self._decode_token(tokens)
         return tokens
 
@@ -124,20 +129,20 @@ class GuardedSearch(CheckedSearch):
         """Return the tokens with the chosen next one, and whether the answer ends there."""
         score, token = candidates[0]
         if score == -math.inf:  # every token is masked
-            return self.with_stop_token(tokens), True
+            return self.reader.with_stop_token(tokens), True
         tokens = (*tokens, token)
-        return tokens, self.is_over(tokens)
+        return tokens, self.reader.is_over(tokens)
 
     def _settle(self, tokens: Tokens) -> None:
         """Let a stream show more. The text must pass as a whole answer: the start of an echo passes while it grows."""
         if self.held_back is None:
             return
         length = len(tokens) - self.held_back
-        if length > len(self._settled) and not self._offence(tokens, is_over=True):
-            self._settled = tokens[:length]
+        if length > len(self.settled) and not self._offence(tokens, is_over=True):
+            self.settled = tokens[:length]
 
     def _offence(self, tokens: Tokens, is_over: bool, since: int | None = None) -> Offence | None:
-        result = self.job.stop.result(tokens)
+        result = self.reader.read(tokens)
         is_reasoning = "reasoning" in result and not result["answer"] and result["finish"] == "length"
         if is_reasoning and since is None:
             return None
@@ -167,8 +172,9 @@ class GuardedSearch(CheckedSearch):
         self.rivals = 0
 
         self.failed_beginnings.update(way.beginning for way in tried if way.offence)
+        self.runners_up += [way for way in tried if not way.offence and way is not best]
         kept = len(best.beginning) - 1 if best else first
-        fates = tuple((way.tokens, _fate(way, best)) for way in tried)
+        fates = tuple((way.tokens, fate(way, best)) for way in tried)
         self.rewinds.append(Rewind(tokens, kept, offence.verdict, fates))
         return best
 
@@ -178,7 +184,7 @@ class GuardedSearch(CheckedSearch):
         while first and self._is_blank(tokens, first - 1):
             first -= 1  # in place of the white space before the offence, the answer may end
         last = min(self._token_index(tokens, offence.end - 1), first + FORKS - 1)
-        shown = len(self._settled)
+        shown = len(self.settled)
         return max(first, shown), max(last, shown)
 
     def _token_index(self, tokens: Tokens, character: int) -> int:
@@ -191,7 +197,7 @@ class GuardedSearch(CheckedSearch):
 
     def _is_blank(self, tokens: Tokens, index: int) -> bool:
         """Return whether a token adds nothing to the answer, and is no part of the reasoning."""
-        result = self.job.stop.result(tokens[: index + 1])
+        result = self.reader.read(tokens[: index + 1])
         if "reasoning" in result and not result["answer"]:
             return False
         return result["answer"] == self.text(tokens[:index])
@@ -205,14 +211,14 @@ class GuardedSearch(CheckedSearch):
             for token, logp in logps.items():
                 beginning = (*tokens[:place], token)
                 if token != tokens[place] and beginning not in self.failed_beginnings:
-                    ways.append(Way(beginning, beginning, [*kept_logps, logp], self.is_over(beginning)))
+                    ways.append(Way(beginning, beginning, [*kept_logps, logp], self.reader.is_over(beginning)))
             if tokens[place] not in logps:
                 break  # there are enough ways that are likelier than any later one
             kept_logps.append(logps[tokens[place]])
         ways.sort(key=lambda way: -sum(way.logps))
         return ways[: ROUNDS * self.candidates]
 
-    def _look_ahead(self, ways: list[Way], length: int, since: int) -> Procedure[None]:
+    def _look_ahead(self, ways: list[Way], length: float, since: int) -> Procedure[None]:
         """Extend each way to this length, unless it offends or ends before."""
         while True:
             growing = []
@@ -232,7 +238,8 @@ class GuardedSearch(CheckedSearch):
                 way.logps.append(logp)
 
 
-def _fate(way: Way, best: Way | None) -> str:
+def fate(way: Way, best: Way | None) -> str:
+    """Return what became of a way that was tried."""
     if way.offence:
         return way.offence.verdict
     return "taken" if way is best else "passed"

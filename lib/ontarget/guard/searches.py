@@ -1,38 +1,18 @@
-"""What the searches that check their text have in common, and the two simple ones: `Retry`'s and `LiBS`'s."""
+"""The engine's searches that check their text: those of `Guard`, `Retry` and `LiBS`."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any
 
 from ontarget.engine.cache import shared_length
 from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Hypothesis, Search
+from ontarget.guard.offences import Check, Offence
+from ontarget.guard.rewinding import Guarding, Reader, Rewind
 from ontarget.models.tokenising import Tokens
 
-
-@dataclass(frozen=True)
-class Offence:
-    """What is wrong with an answer, and the range of characters in which it went wrong."""
-
-    verdict: str
-    start: int
-    end: int
-
-
-class Check(Protocol):
-    def __call__(self, answer: str, is_whole: bool, since: int | None = None) -> Offence | None:
-        """Return what is wrong, if anything. With `since`, the text from that character on replaces an offence."""
-
-
-@dataclass(frozen=True)
-class Rewind:
-    """The record of going back once."""
-
-    abandoned: Tokens
-    kept: int  # how many tokens of the abandoned text stayed
-    verdict: str  # why it was abandoned
-    tried: tuple[tuple[Tokens, str], ...] = ()  # each text that was tried in its place, and what became of it
+_EARLY = 12  # tokens: most of the guard's rewinds come before this
 
 
 class CheckedSearch(Search):
@@ -44,8 +24,15 @@ class CheckedSearch(Search):
         self.rewinds: list[Rewind] = []
         self.decoded_tokens = 0  # all that it has chosen, kept or not
 
+    def read(self, tokens: Tokens) -> dict[str, Any]:
+        return self.job.stop.result(tokens)
+
     def text(self, tokens: Tokens) -> str:
-        return self.job.stop.result(tokens)["answer"]
+        return self.read(tokens)["answer"]
+
+    def extend(self) -> None:
+        self.decoded_tokens += len(self.live)
+        super().extend()
 
     def go_to(self, answers: list[Tokens], parents: list[Hypothesis]) -> None:
         """Make these answers the live hypotheses, each in the slots of the parent that holds the most of it."""
@@ -63,6 +50,40 @@ class CheckedSearch(Search):
 
 def _nearest(parents: list[Hypothesis], tokens: Tokens) -> Hypothesis:
     return max(parents, key=lambda parent: shared_length(parent.cached, tokens))
+
+
+class GuardedSearch(CheckedSearch):
+    """Gives the guard's procedure the candidates that it asks for."""
+
+    def __init__(self, job: Job, options: Options, start_guarding: Callable[[Reader], Guarding]) -> None:
+        self.guarding = start_guarding(self)
+        super().__init__(job, options, self.guarding.check)
+        self.rewinds = self.guarding.rewinds
+        self._procedure = self.guarding.answer()
+        next(self._procedure)
+
+    @property
+    def rivals(self) -> int:  # type: ignore[override]
+        return self.guarding.rivals
+
+    @property
+    def extra_hypotheses(self) -> float:
+        if self.live[0].t <= _EARLY:
+            return self.guarding.candidates / 2
+        return 0
+
+    @property
+    def settled(self) -> Tokens:
+        return self.guarding.settled
+
+    def extend(self) -> None:
+        self.decoded_tokens += len(self.live)
+        candidates = [hypothesis.candidates or [] for hypothesis in self.live]
+        try:
+            self.go_to(self._procedure.send(candidates), self.live)
+        except StopIteration as end:
+            self.live = []
+            self.finished = [(0.0, end.value)]
 
 
 class Retries:
@@ -102,7 +123,6 @@ class RetrySearch(CheckedSearch):
 
     def extend(self) -> None:
         parents = self.live
-        self.decoded_tokens += len(parents)
         super().extend()
         if self.live:
             return

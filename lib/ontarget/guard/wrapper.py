@@ -13,7 +13,6 @@ from ontarget.columns import CHECKED_BY
 from ontarget.engine.jobs import Options, Task
 from ontarget.errors import InputError
 from ontarget.guard import offences
-from ontarget.guard.searches import Check
 from ontarget.methods.base import Method, Vanilla, merge_settings
 from ontarget.methods.fingerprint import CodeHash, joint_edition
 from ontarget.methods.protocol import Row, Step, Stream
@@ -68,7 +67,11 @@ class Wrapper(Method):
         can_check = detector.knows(language) and not is_unreliable(detector.name, language)
         return can_check and self.over.serves(language, is_requested)
 
-    def checker(self, job: Task) -> Check:
+    def check_row(self, row: Row) -> None:
+        """Refuse a row whose answer could not be checked."""
+        check_knows(self.found_detector, [languages.wanted(row.fields)])
+
+    def checker(self, job: Task) -> offences.Check:
         """Return the function that finds what is wrong with an answer to this job."""
         return partial(offences.offence, self.found_detector, job.row)
 
@@ -83,7 +86,7 @@ class Wrapper(Method):
     # The scores are those of the wrapped method.
 
     def streams(self, row: Row) -> dict[str, Stream]:
-        check_knows(self.found_detector, [languages.wanted(row.fields)])
+        self.check_row(row)
         return self.over.streams(row)
 
     def term(self, step: Step) -> Tensor | float:

@@ -1,7 +1,7 @@
 """`ot.endpoint`: a model behind a server, and how each kind of server is made to decode as it was asked to."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ontarget.client import TIMEOUT, Client, Reply, RequestError, parse_completion
@@ -22,6 +22,13 @@ _NEUTRAL: dict[str, dict[str, Any]] = {
     },
 }
 _NEUTRAL_ELSEWHERE = {"repetition_penalty": 1.0, "repeat_penalty": 1.0, "top_k": -1, "min_p": 0.0}  # if it takes them
+# The servers that can go on from a begun answer, and what tells them to.
+CONTINUING: dict[str, dict[str, Any]] = {
+    "vllm": {"continue_final_message": True, "add_generation_prompt": False},
+    "sglang": {"continue_final_message": True},
+    "llamacpp": {},
+}
+_MOST_RIVALS = 20  # that vLLM lists
 _OLLAMA_FIELDS = ("options", "think", "format", "keep_alive")
 
 
@@ -40,6 +47,21 @@ class Served:
 
     def connect(self) -> Client:
         return Client(self.name, self.url, retries=self.retries, timeout=self.timeout)
+
+    def card(self) -> ModelCard:
+        """Ask the server what it is, and what it serves."""
+        with self.connect() as client:
+            try:
+                return ModelCard(client)
+            except RequestError as error:
+                raise self.failure(client, error) from None
+
+    def failure(self, client: Client, error: RequestError) -> InputError:
+        return InputError(
+            f"The server of {self.name} fails even an easy request. {error}. Check the server, the model's name, the "
+            f"settings and {client.key_variable}. The answers so far are kept, and the same call then asks only for "
+            "the rest."
+        )
 
     def __repr__(self) -> str:
         return f"Served({self.name!r})"  # an address may hold a password
@@ -74,7 +96,7 @@ def endpoint(
 
 @dataclass(frozen=True)
 class Request:
-    """Chat `messages`, or else a bare `text` to go on from, and how to decode."""
+    """Chat `messages` and the `text` that begins the answer, or a bare `text` to go on from, and how to decode."""
 
     messages: list[dict[str, str]]
     text: str
@@ -83,16 +105,17 @@ class Request:
     temperature: float
     top_p: float
     seed: int
+    rivals: int = 0  # with any, each token comes with its log-probability, and with this many of the likeliest
 
 
 class Server:
-    """An open connection to a served model. Making one asks the server what it is, and what it serves."""
+    """An open connection to a served model."""
 
-    def __init__(self, served: Served, client: Client) -> None:
+    def __init__(self, served: Served, client: Client, card: ModelCard) -> None:
         self.client = client
         self.extra_body = served.extra_body
         self._limit_name = "max_tokens"
-        self.card = ModelCard(client)
+        self.card = card
         self.kind = self.card.kind
         if self.kind == "ollama":
             for name in self.extra_body.keys() - _OLLAMA_FIELDS:
@@ -114,9 +137,16 @@ class Server:
 
         if self.kind == "ollama":
             return self._answer_on_ollama(request, sampling | optional)
+        rivals = request.rivals if self.kind == "llamacpp" else min(request.rivals, _MOST_RIVALS)
         if not request.messages:
+            if rivals:
+                sampling["logprobs"] = rivals
             body = {"prompt": request.text, "max_tokens": request.max_new_tokens, **sampling, **self.extra_body}
             return self.client.post_offering("completions", body, optional)
+        if rivals:
+            sampling |= {"logprobs": True, "top_logprobs": rivals}
+        if request.text:
+            return self._continue_chat(request, sampling, optional)
         limit_name = self._limit_name
         body = {"messages": request.messages, limit_name: request.max_new_tokens, **sampling, **self.extra_body}
         try:
@@ -126,6 +156,21 @@ class Server:
                 raise
         self._limit_name = "max_completion_tokens"  # OpenAI's reasoning models take only this, and many servers not
         return self.answer(request)
+
+    def _continue_chat(self, request: Request, sampling: dict[str, Any], optional: dict[str, Any]) -> Reply:
+        """Return what follows the beginning of the assistant's turn."""
+        messages = [*request.messages, {"role": "assistant", "content": request.text}]
+        body = {"messages": messages, "max_tokens": request.max_new_tokens, **CONTINUING[self.kind], **sampling}
+        reply = self.client.post_offering("chat/completions", body | self.extra_body, optional)
+        if self.kind != "llamacpp" or reply.text is None:
+            return reply
+        repeated = request.text if reply.text.startswith(request.text) else request.text.strip()
+        if not reply.text.startswith(repeated):  # llama.cpp repeats what it goes on from
+            raise InputError(
+                f"The server of {self.client.model} did not go on from a begun answer. Update llama.cpp, and start it "
+                "without --no-prefill-assistant. Or use ot.Restate(), which runs on any server."
+            )
+        return replace(reply, text=reply.text.removeprefix(repeated))
 
     def _answer_on_ollama(self, request: Request, sampling: dict[str, Any]) -> Reply:
         """Use Ollama's own routes. Its OpenAI ones keep its repetition penalty, and wrap a bare text in chat markup."""
@@ -141,4 +186,5 @@ class Server:
 def _parse_ollama(reply: dict[str, Any]) -> Reply:
     message = reply.get("message") or {"content": reply["response"], "thinking": reply.get("thinking")}
     choice = {"message": message | {"reasoning": message.get("thinking")}, "finish_reason": reply.get("done_reason")}
-    return parse_completion({"choices": [choice]})
+    usage = {"prompt_tokens": reply.get("prompt_eval_count"), "completion_tokens": reply.get("eval_count")}
+    return parse_completion({"choices": [choice], "usage": usage})

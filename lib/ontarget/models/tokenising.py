@@ -249,7 +249,7 @@ class Controls:
         self.ids: dict[str, int] = {}
         special_ids = set(tokenizer.all_special_ids)
         for token_id, token in _added_tokens(tokenizer).items():
-            is_control = token.special or token_id in special_ids or _looks_like_control(token.content)
+            is_control = token.special or token_id in special_ids or looks_like_control(token.content)
             if is_control and token.content.strip():
                 self.ids[token.content] = token_id
         self._counted_ids = frozenset(self.ids.values()) - {tokenizer.unk_token_id}  # any odd letter may give that one
@@ -317,7 +317,7 @@ class Controls:
         return aliased, original_ids
 
 
-def _looks_like_control(content: str) -> bool:
+def looks_like_control(content: str) -> bool:
     return bool(_LOOKS_LIKE_CONTROL.fullmatch(content.strip())) and not _ORDINARY_MARKUP.fullmatch(content)
 
 
