@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 
 import ontarget as ot
-from chat_server import refused, said, serving
+from chat_server import refused, said, scripted, serving
 from notebook_cells import Cells, execute
+from test_meaning import GEBOREN
+from test_repairs import BORN, INVENTED
+from test_servers import listing
 
 GERMAN = "Die Luft streut das blaue Licht der Sonne stärker als das rote."
 ENGLISH = "The air scatters the blue light of the sun more than the red."
@@ -67,12 +70,13 @@ def compute(model, prompts, methods, answers):
 
 def test_compute_counts_each_stream_for_an_answer_as_long_and_what_was_given_up(model, instructions):
     prompts = instructions[:1]
-    methods = [ot.Vanilla(), ot.AntiLM(), ot.PMI(), ot.Guard(), ot.Retry()]
+    methods = [ot.Vanilla(), ot.AntiLM(), ot.PMI(), ot.Guard(), ot.Restate()]
     answers = pd.DataFrame({"method": [method.label for method in methods], "decoded_tokens": [None] * 3 + [11, 31]})
     answers = answers.assign(id=prompts["id"][0], token_ids=[[7] * 10] * 5, finish="stop")
+    answers["restating_prompt_tokens"] = [None] * 4 + [40]
     plain = len(ot.preview(model, prompts, ot.Vanilla())["token_ids"][0]) + 10
     alone = len(model.tokenizer(prompts["prompt"][0]).input_ids)
-    expected = [1, (plain + alone) / plain, (plain + alone + 10) / plain, 1, (plain + 20) / plain]
+    expected = [1, (plain + alone) / plain, (plain + alone + 10) / plain, 1, (plain + 20 + 40) / plain]
     assert compute(model, prompts, methods, answers) == pytest.approx(expected)
 
 
@@ -84,6 +88,7 @@ def test_compute_counts_each_stream_for_an_answer_as_long_and_what_was_given_up(
         ot.ScriptBoost(math.inf),
         ot.Steer(1, 2.0, ot.dataset("sentences", **STEERING)),
         ot.Guard(ot.LCD(0.9), lookahead=8),
+        ot.Restate(),
     ],
     ids=lambda method: method.family,
 )
@@ -116,10 +121,37 @@ def test_the_comparison_runs_on_a_server_and_says_what_it_left_out(capsys):
         values = {"endpoint": server.url, "model": "m", "languages": ["de"], "test_size": 12}
         summary = execute("compare_methods", "smoke", **values)["summary"]
         printed = capsys.readouterr().out
-        exec(printed[printed.index("import ontarget") : printed.index("Saved 45 rows")], {"url": server.url})
+        exec(printed[printed.index("import ontarget") : printed.index("Saved 60 rows")], {"url": server.url})
     assert capsys.readouterr().out == GERMAN + "\n"
-    assert "Use Retry" in printed and "127.0.0.1" not in printed and "no answer to 3 of 45 requests" in printed
-    assert "Left out: Guard. Guard needs the model's logits" in printed and "Left out: Language prompt." in printed
+    assert "Use Retry" in printed and "127.0.0.1" not in printed and "no answer to 4 of 60 requests" in printed
+    assert "Left out: Guard. Guard needs a server that goes on" in printed and "Left out: Language prompt." in printed
     by_metric = summary.set_index("metric")
-    assert by_metric.loc["on_target", "value"].tolist() == [0, 0, 1] and set(by_metric.loc["on_target", "n"]) == {11}
-    assert by_metric.loc["compute", "value"].tolist() == [1, 1, 2]
+    assert by_metric.loc["on_target", "value"].tolist() == [0, 0, 1, 0] and set(by_metric.loc["on_target", "n"]) == {11}
+    assert by_metric.loc["compute", "value"].tolist() == [1, 1, 2, 2]
+
+
+def test_on_a_server_that_continues_the_guards_run_and_the_advice_goes_by_meaning(toy_encoder, capsys):
+    """The likeliest German answer is an invention, which the plain guard and the prompts take."""
+    texts = [start + text for start in ("", "Antworte auf Deutsch: ") for text in (BORN, INVENTED, GEBOREN)]
+    texts.remove(f"Antworte auf Deutsch: {BORN}")
+    with serving(scripted("vllm", texts), listing(owned_by="vllm")) as server:
+        values = {"endpoint": server.url, "model": "m", "languages": ["de"], "test_size": 12, "max_new_tokens": 20}
+        ran = execute("compare_methods", "smoke", encoder="LaBSE", leave_out=["Retry", "Restate"], **values)
+    table = ran["summary"].pivot(index="method_title", columns="metric", values="value")
+    assert table["on_target"].to_dict() == dict.fromkeys(table.index, 1) | {"Vanilla": 0}
+    assert table["faithful"].to_dict() == dict.fromkeys(table.index, 0) | {
+        "Vanilla": 1,
+        "Faithful guard (candidates 16)": 1,
+    }
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Use Faithful guard" in printed and "method = ot.Guard(faithful=True)" in printed
+
+
+@pytest.mark.parametrize(("kind", "styles"), [("vllm", 10), ("other", 5)])
+def test_ped_sweep_compares_the_prompts_on_a_server(kind, styles, capsys):
+    with serving(lambda _: said(GERMAN), listing(owned_by=kind)) as server:
+        values = {"endpoint": server.url, "model": "m", "styles": ["SLP", "ELP", "ELP_out", "TLP", "ICL1"]}
+        scored = execute("ped_sweep", "smoke", **values)["scored"]
+    assert (
+        scored["style"].nunique() == styles and "Left out: PED. PED needs the model's logits" in capsys.readouterr().out
+    )

@@ -5,16 +5,19 @@ The names here are the library's own functions that those cells need, and that `
 
 from typing import Any
 
+from ontarget.errors import InputError
 from ontarget.languages import name as language_name
 from ontarget.languages import of_rows as varieties_of_rows
 from ontarget.languages import varieties
 from ontarget.report.labels import arm_title, short_names
 from ontarget.scoring.advice import deciding_metric, favoured
+from ontarget.scoring.encoder import check_encoder
 from ontarget.scoring.lookup import metric_in
 from ontarget.values import digest
 
 __all__ = [
     "arm_title",
+    "check_encoder",
     "check_methods",
     "deciding_metric",
     "digest",
@@ -22,6 +25,7 @@ __all__ = [
     "language_name",
     "loss_edition",
     "metric_in",
+    "runnable",
     "short_names",
     "varieties",
     "varieties_of_rows",
@@ -40,3 +44,20 @@ def loss_edition(loss: Any) -> str:
     from ontarget.methods.loss import describe  # it imports torch
 
     return digest(describe(loss))[:7]
+
+
+def runnable(model: Any, prompts: Any, remedy: str, settings: list, phrases: str | None = None) -> list:
+    """Return those of a remedy's settings that the model or server can run, and print why it cannot run the others."""
+    refusals = {}
+    for method in settings:
+        try:
+            check_methods(model, prompts, [method], phrases)
+        except InputError as error:
+            refusals[method] = error
+    usable = [method for method in settings if method not in refusals]
+    if not usable:
+        print(f"Left out: {remedy}. {refusals[settings[0]]}")
+        return []
+    for method, reason in refusals.items():
+        print(f"Left out: {method.title}. {reason}")
+    return usable

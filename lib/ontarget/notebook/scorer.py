@@ -11,8 +11,10 @@ from ontarget.errors import InputError
 from ontarget.languages import AUTO, UNKNOWN, variety
 from ontarget.launcher import Team
 from ontarget.scoring import external, lookup
+from ontarget.scoring.encoder import LABSE, check_encoder
 from ontarget.scoring.judge import check_judge, judge
-from ontarget.scoring.metrics import METRICS, spm_tokeniser
+from ontarget.scoring.meaning import meaning
+from ontarget.scoring.metrics import METRICS, OF_MEANING, spm_tokeniser
 from ontarget.values import several
 from ontarget.verdicts.detectors import get_detector
 from ontarget.verdicts.score import score
@@ -61,6 +63,15 @@ class Scorer:
                 f"OPENAI_BASE_URL for a local server. Or leave 'judge' out, as in -p metrics {others}."
             )
         get_detector(detector, map(variety, set(languages) - {AUTO, UNKNOWN}))
+        columns = set(pd.DataFrame(rows))
+        self.of_meaning = [] if "meaning_model" in columns else [name for name in self.metrics if name in OF_MEANING]
+        if self.of_meaning and "source_text" not in columns:
+            raise InputError(
+                f"In metrics, {self.of_meaning[0]!r} is for translations, which have a source_text. For other answers, "
+                "compare_methods measures it by itself, and ot.meaning takes any column or method."
+            )
+        if self.of_meaning:
+            check_encoder(LABSE)
         if "spbleu" in self.metrics:
             spm_tokeniser(data_dir)
         if "comet" in self.metrics:
@@ -82,6 +93,8 @@ class Scorer:
         scored = score(answers, detector=self.detector).reset_index(drop=True)
         if "comet" in metrics and "reference" in scored:
             scored = external.comet(scored)
+        if set(self.of_meaning) & set(metrics):
+            scored = meaning(scored)
         if "mer" in metrics and "source_language" in scored:
             from_english = scored[scored["source_language"] == "en"]  # as in the paper
             if len(from_english):

@@ -37,6 +37,8 @@ _DATA_SETS = {  # by the first word of a data set's name
     "m": "Okapi's multiple-choice tests [@lai2023okapi]",
 }
 _METRIC_PAPERS = {
+    "faithful": "feng2022labse",
+    "meaning": "feng2022labse",
     "bleu": "post2018sacrebleu",
     "bleu_lc": "post2018sacrebleu",
     "spbleu": "goyal2022flores",

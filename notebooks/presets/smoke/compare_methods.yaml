@@ -7,3 +7,4 @@ harm_size: 1
 steering_size: 2
 budget: 1
 max_new_tokens: 6
+encoder: null
