@@ -9,9 +9,10 @@ import pandas as pd
 
 import ontarget as ot
 
+COUNTED = [ot.Guard(faithful=True), ot.Guard(), ot.Vanilla()]
 ANTI_LM = ot.AntiLM(gamma=0.3)
-OTHERS = [ANTI_LM, ot.Guard(ANTI_LM), ot.Retry(), ot.LiBS(), ot.Vanilla(style="basic_en"), ot.Guard(style="basic_en")]
-METRICS = ["bleu", "chrf", "lcr_langdetect", "on_target"]
+OTHERS = [ANTI_LM, ot.Guard(ANTI_LM), ot.Restate(), ot.Retry(), ot.LiBS(), ot.Vanilla(style="basic_en")]
+METRICS = ["bleu", "chrf", "lcr_langdetect", "faithful", "changed_facts"]
 
 
 def main() -> None:
@@ -20,23 +21,16 @@ def main() -> None:
     prompts = ot.dataset("flores", source_language="fr", limit=200, data_dir=parser.parse_args().data_dir)
     model = ot.load("HuggingFaceTB/SmolLM2-360M")
 
-    # These two run alone and with no run folder, so that the engine's count is all theirs.
-    guarded = ot.generate(model, prompts, ot.Guard())
-    plain = ot.generate(model, prompts, ot.Vanilla())
-    guard_tokens = guarded.attrs["tokens"]["computed"]
-    plain_tokens = plain.attrs["tokens"]["computed"]
-    ratio = guard_tokens / plain_tokens
-    print(f"The guard computed {guard_tokens} tokens, and Vanilla {plain_tokens}: {ratio:.2f} times as many.")
+    parts = []
+    for method in COUNTED:  # each runs alone and with no run folder, so that the engine's count is all its own
+        parts.append(ot.generate(model, prompts, method))
+        print(f"{method.title} computed {parts[-1].attrs['tokens']['computed']} tokens.", flush=True)
+        ot.write(pd.concat(parts), "runs/flores/counted.jsonl")
+    parts.append(ot.generate(model, prompts, OTHERS, run_dir="runs/flores"))
 
-    others = ot.generate(model, prompts, OTHERS, run_dir="runs/flores")
-    scored = ot.score(pd.concat([plain, guarded, others]))
+    scored = ot.meaning(ot.score(pd.concat(parts)))
     ot.write(scored, "runs/flores/scored.jsonl")
-    print(ot.table(ot.summarize(scored, metrics=METRICS, by="method", baseline=ANTI_LM)))
-
-    with_stop_token = scored["token_ids"].map(len) + (scored["finish"] == "stop")
-    chosen = scored["decoded_tokens"].fillna(with_stop_token)
-    print("The tokens chosen for an answer, kept or not:")
-    print(chosen.groupby(scored["method"], sort=False).mean().round(1).to_string(header=False))
+    print(ot.table(ot.summarize(scored, metrics=METRICS, by="method", baseline=ot.Guard())))
 
 
 if __name__ == "__main__":
