@@ -117,7 +117,7 @@ def test_an_interrupt_leaves_no_hook(model, instructions):
 
 @pytest.mark.parametrize("method", [ot.Guard(), ot.Retry(), ot.LiBS()])
 def test_what_generate_cannot_do_is_refused_by_name(model, instructions, method):
-    with pytest.raises(ot.InputError, match=f"{method.family} goes back.*ot.reply"):
+    with pytest.raises(ot.InputError, match=f"{method.family} checks its text.*ot.reply"):
         theirs(model, instructions, method)
 
 

@@ -161,7 +161,7 @@ def test_scoring_imports_no_torch_and_decoding_no_detector():
     scoring = "import ontarget as ot, ontarget.cli, ontarget.notebook.workspace; ot.plot, ot.show"
     assert not {"torch", "transformers"} & set(imported(f"{scoring}; ontarget.cli.main(['score', {example!r}])"))
     decoding = imported("import ontarget as ot; ot.generate, ot.train, ot.Steer")
-    unneeded = ("ontarget.scoring", "ontarget.report", "fasttext", "papermill")
+    unneeded = ("sacrebleu", "sentence_transformers", "ontarget.report", "fasttext", "papermill")
     assert not [name for name in decoding if name.startswith(unneeded)]
 
 

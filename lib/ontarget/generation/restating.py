@@ -147,7 +147,7 @@ def _needs_translation(task: Task, method: Restate, result: Result) -> bool:
 def _translate(drafts: dict[int, Draft], batch_size: int | str, counts: Counter, under_way: float) -> Steps:
     """Yield the final result of each draft as soon as all its parts are translated."""
     for translator in dict.fromkeys(draft.translator for draft in drafts.values()):
-        orders = {}
+        orders: dict[Part, Order] = {}
         for place, draft in drafts.items():
             if draft.translator is translator:
                 orders |= {(place, number): order for number, order in draft.orders.items()}
