@@ -240,7 +240,7 @@ def test_labse_knows_a_translated_name_from_another_one():
     answers = {
         "Marie Curie was born in Warsaw in 1867, and had 2 daughters.": [],
         "玛丽·居里1867年出生于华沙，有两个女儿。": [],
-        "Marie Curie was born in Lisbon in 1867, and had two daughters.": ["added Lisbon"],
+        "Marie Curie was born in London in 1867, and had two daughters.": ["added London"],
         "Marie Curie wurde 1876 in Warschau geboren und hatte drei Töchter.": ["1867 → 1876", "deux → drei"],
     }
     result = ot.meaning(pd.DataFrame({"source_text": source, "answer": list(answers)}))
