@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,10 @@ def has_text(value: Any) -> bool:
 
 def is_missing(value: Any) -> bool:
     return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def records(frame: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any
 
 from ontarget.methods.protocol import Row
@@ -14,6 +15,12 @@ def stop_texts(row: Row) -> tuple[str, ...]:
     if is_translation(row.fields):
         return ("\n", "\r", *row.prompt.labels)
     return ()
+
+
+def before_stop(text: str, stops: Sequence[str]) -> tuple[str, bool]:
+    """Return a server's text up to its first stop text, trimmed, and whether it had one."""
+    starts = [text.index(stop) for stop in stops if stop in text]
+    return text[: min(starts, default=len(text))].strip(), bool(starts)
 
 
 class StopRule:

@@ -1,6 +1,5 @@
 """One call's requests to a server: each is sent once, and its reply is read as the columns of an answer."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from ontarget.client import Reply, RequestError
 from ontarget.columns import UNANSWERED
 from ontarget.data.runs import Result
 from ontarget.engine.jobs import Options, Task
-from ontarget.engine.stopping import stop_texts
+from ontarget.engine.stopping import before_stop, stop_texts
 from ontarget.models.servers import Request, Served, Server
 from ontarget.reasoning import split_reasoning, without_reasoning
 from ontarget.values import digest
@@ -21,9 +20,8 @@ USAGE = ("prompt_tokens", "decoded_tokens")  # a result has these as the server 
 
 @contextmanager
 def connected(model: Served, first_task: Task, options: Options) -> Iterator["Asker"]:
-    card = model.card()
     with model.connect() as client:
-        yield Asker(model, Server(model, client, card), first_task, options)
+        yield Asker(model, Server(model, client), first_task, options)
 
 
 class Asker:
@@ -95,12 +93,8 @@ class Asker:
         """Return the columns `RESULT` and `USAGE`, and `REASONING` if there was any. A server tells no token ids."""
         self.check_whole(reply)
         text, inline_reasoning = split_reasoning(reply.text or "")
-        text = text.strip()
-        finish = reply.finish or "stop"
-        stop = re.search("|".join(map(re.escape, stops)), text) if stops else None
-        if stop:
-            text = text[: stop.start()].strip()
-            finish = "stop"
+        text, has_stop_text = before_stop(text.strip(), stops)
+        finish = "stop" if has_stop_text else reply.finish or "stop"
         result: Result = {"answer": text, "token_ids": None, "finish": finish}
         reasoning = (reply.reasoning or inline_reasoning).strip()
         if reasoning:

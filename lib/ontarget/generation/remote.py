@@ -114,7 +114,7 @@ class ServerCall(Call):
         super().__init__(model.name, tasks, options, [own_phrases], Team(alone=True))
         self.asker = asker
         self.batch_size = batch_size
-        self.workers = model.workers if batch_size == "auto" else int(batch_size)
+        self.workers = model.workers_for(batch_size)
         self.spare_file = None if run_dir is None else Path(run_dir).expanduser() / "spare.json"
         self.provenance = {"model": model.name, "weights": f"endpoint:{asker.source}", "dtype": None, **asdict(options)}
         self.provenance["server"] = asker.server.kind

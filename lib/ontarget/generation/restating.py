@@ -17,6 +17,7 @@ from ontarget.engine.jobs import Job, Options, Task, plan
 from ontarget.engine.search import Search
 from ontarget.errors import InputError
 from ontarget.generation.asking import as_result, connected, total
+from ontarget.guard.offences import SLIPS
 from ontarget.guard.restate import INSTRUCTION, Restate, carries_over
 from ontarget.methods.base import Vanilla
 from ontarget.methods.protocol import Row
@@ -28,7 +29,6 @@ from ontarget.values import digest
 from ontarget.verdicts import rules
 
 _WAVE = 64  # drafts that are translated together. An interrupt loses no more than these
-_TRANSLATABLE = ("wrong_language", "mixed")  # and a translation that copies its source
 _REFUSED: Result = {"finish": "length", "decoded_tokens": 0, "prompt_tokens": 0}
 
 Part = tuple[int, int]  # the place of a draft, and the number of one of its parts
@@ -116,11 +116,9 @@ def restated(steps: Steps, tasks: Sequence[Task], options: Options, batch_size: 
     with contextlib.closing(steps):
         for results, under_way in steps:
             for place, result in results.items():
-                task = tasks[place]
-                if isinstance(task.method, Restate) and _needs_translation(task, task.method, result):
-                    draft = Draft(task, task.method, result, options)
-                    if draft.orders:
-                        drafts[place] = draft
+                draft = _draft_to_translate(tasks[place], result, options)
+                if draft:
+                    drafts[place] = draft
             yield {place: results[place] for place in results if place not in drafts}, under_way
             if len(drafts) >= _WAVE:
                 yield from _translate(drafts, batch_size, counts, under_way)
@@ -130,18 +128,25 @@ def restated(steps: Steps, tasks: Sequence[Task], options: Options, batch_size: 
 
 def restate_one(task: Task, result: Result, options: Options) -> Result:
     """Return the final result of one task, given that of its search."""
-    final = {}
-    for results, _ in restated((step for step in [({0: result}, 0.0)]), [task], options, 1, Counter()):
-        final.update(results)
-    return final[0]
+    draft = _draft_to_translate(task, result, options)
+    if draft is None:
+        return result
+    ((results, _),) = _translate({0: draft}, 1, Counter(), 0.0)
+    return results[0]
 
 
-def _needs_translation(task: Task, method: Restate, result: Result) -> bool:
-    if result["finish"] == UNANSWERED or result["check_passed"]:
-        return False
-    offence = method.checker(task)(result["answer"], True)
-    is_copy = offence is not None and offence.verdict == "echo" and is_translation(task.row.fields)
-    return is_copy or (offence is not None and offence.verdict in _TRANSLATABLE)
+def _draft_to_translate(task: Task, result: Result, options: Options) -> Draft | None:
+    """Return the result as a draft, if it is one of `Restate`'s that a translation could mend."""
+    if not isinstance(task.method, Restate) or result["finish"] == UNANSWERED or result["check_passed"]:
+        return None
+    offence = task.method.checker(task)(result["answer"], True)
+    if offence is None:
+        return None
+    is_copy = offence.verdict == "echo" and is_translation(task.row.fields)
+    if not is_copy and offence.verdict not in SLIPS:
+        return None
+    draft = Draft(task, task.method, result, options)
+    return draft if draft.orders else None
 
 
 def _translate(drafts: dict[int, Draft], batch_size: int | str, counts: Counter, under_way: float) -> Steps:
@@ -192,7 +197,7 @@ def _ask(model: Any, orders: dict[Part, Order], batch_size: int | str) -> Transl
     for number, order in enumerate(orders.values()):
         row = Row(order.fields, order.method.style_for(None), model, phrases)
         tasks.append(Task(number, 0, row, order.method, order.method, digest(row.prompt.plain())))
-    workers = model.workers if batch_size == "auto" else int(batch_size)
+    workers = model.workers_for(batch_size)
     with connected(model, tasks[0], replace(orders[parts[0]].options, max_new_tokens=16)) as asker:
 
         def ask(number: int) -> Result:

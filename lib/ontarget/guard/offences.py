@@ -21,6 +21,7 @@ _ENCLOSED = regex.compile(
     r"""|(?P<open>["„“«»「『《`{])(?=.{0,300}\Z)""",
     regex.S,
 )
+SLIPS = ("wrong_language", "mixed")  # the verdicts of a draft that says something, though in the wrong language
 # Log10 odds against the wanted language.
 _FOREIGN_WORD = 0.7
 _FOREIGN_START = 1.5  # on FLORES dev, this drops a bad way after two tokens in place of five, and hardly a good one

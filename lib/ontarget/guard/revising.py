@@ -3,7 +3,7 @@
 import math
 
 from ontarget.engine.search import Candidates
-from ontarget.guard.offences import Check
+from ontarget.guard.offences import SLIPS, Check
 from ontarget.guard.rewinding import Guarding, Procedure, Reader, Rewind, Way, fate
 from ontarget.models.tokenising import Tokens
 from ontarget.scoring.encoder import Encoder
@@ -15,7 +15,6 @@ CLOSE_CALLS = 3  # places where the model nearly took another token, which each 
 GOOD_ENOUGH = 0.1  # above the threshold of `faithful`: such an answer is not revised
 FACT_COST = 0.05  # what a changed number or name takes from `meaning`
 _RIVALS = 3  # that are noted at every step
-_HAS_A_MEANING = ("wrong_language", "mixed")  # a draft that echoes, loops or is empty is nothing to keep to
 
 
 class FaithfulGuarding(Guarding):
@@ -55,7 +54,7 @@ class FaithfulGuarding(Guarding):
     def _revised_answer(self) -> Procedure[Tokens]:
         best = yield from super().answer()
         if not self.original:
-            if not self.rewinds or self.rewinds[0].verdict not in _HAS_A_MEANING:
+            if not self.rewinds or self.rewinds[0].verdict not in SLIPS:
                 return best
             yield from self._finish_draft()
         first_free = self.rewinds[-1].kept + 1 if self.rewinds else 0  # earlier places have been tried, or were good
@@ -122,7 +121,8 @@ class FaithfulGuarding(Guarding):
         pairs = []
         for tokens in answers:
             pairs.append(Pair(self.original, self.text(tokens), self.is_original_cut_off, self._is_cut_off(tokens)))
-        self.comparisons |= compare(self.encoder, [pair for pair in pairs if pair not in self.comparisons])
+        new_pairs = [pair for pair in pairs if pair not in self.comparisons]
+        self.comparisons |= compare(self.encoder, new_pairs, self.encoder.threshold)
         return [self.comparisons[pair] for pair in pairs]
 
 

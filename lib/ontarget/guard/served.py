@@ -1,11 +1,11 @@
 """The guard on a server. Its procedure asks for a token at a time, so replies are fetched ahead, and kept as a tree."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ontarget.client import Reply
 from ontarget.engine.search import Candidates
+from ontarget.engine.stopping import before_stop
 from ontarget.guard.rewinding import Guarding
 from ontarget.models.logprobs import Token, tokens_of
 from ontarget.models.tokenising import Tokens
@@ -22,7 +22,7 @@ class ServedAnswers:
 
     def __init__(self, continue_from: Continue, stops: Sequence[str], limit: int, is_chat: bool) -> None:
         self.continue_from = continue_from
-        self.stop = re.compile("|".join(map(re.escape, stops)) or r"(?!)")
+        self.stops = stops
         self.limit = limit
         self.is_chat = is_chat
         self.pieces = [""]
@@ -49,9 +49,9 @@ class ServedAnswers:
         text = self._text(tokens)
         if self.is_chat:  # a chat model may leave a blank line at the start of its turn
             text = text.lstrip()
-        stop = self.stop.search(text)
-        finish = "stop" if stop or _END in tokens[-1:] else "length"
-        return {"answer": text[: stop.start() if stop else None].strip(), "token_ids": None, "finish": finish}
+        answer, has_stop_text = before_stop(text, self.stops)
+        finish = "stop" if has_stop_text or _END in tokens[-1:] else "length"
+        return {"answer": answer, "token_ids": None, "finish": finish}
 
     def is_over(self, tokens: Tokens) -> bool:
         return len(tokens) >= self.limit or tokens in self.cut_off or self.read(tokens)["finish"] == "stop"

@@ -14,6 +14,7 @@ from ontarget.errors import InputError, check_choice
 from ontarget.methods.fingerprint import CodeHash, attributes_of, fingerprint, joint_edition
 from ontarget.methods.protocol import MAIN, Row, Step, Stream
 from ontarget.prompts import STYLE_TITLES, check_style
+from ontarget.values import is_number
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Method:
         defaults = {setting.name: setting.default for setting in fields(self)}
         shown = {}
         for name, value in self.settings.items():
-            if _is_number(value):
+            if is_number(value):
                 shown[name] = f"{value:.12g}"
             elif value != defaults.get(name) and not self.family.endswith(f"({value})"):
                 shown[name] = value
@@ -193,7 +194,7 @@ class Method:
         for name in [setting.name for setting in fields(self) if setting.compare]:
             value = getattr(self, name)
             try:
-                settings[name] = float(value) if _is_number(value) else fingerprint(value)
+                settings[name] = float(value) if is_number(value) else fingerprint(value)
             except TypeError as error:
                 self._warn_of_no_reuse(f"The setting {name!r} of {self.family} holds {error}")
                 return None
@@ -226,10 +227,6 @@ class Method:
             "Use names, numbers or tensors in its place.",
             stacklevel=3,
         )
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeVar
 
 from torch import Tensor
@@ -16,6 +15,7 @@ from ontarget.methods.fingerprint import CodeHash, attributes_of
 from ontarget.methods.protocol import MAIN
 from ontarget.models.tokenising import Tokens
 from ontarget.prompts import Phrases
+from ontarget.values import is_number
 
 IGNORED = -100  # the label of a token that is read and not predicted
 _FRAMED = ("prompt", "response", "system", "context", "history")  # the columns that a model reads
@@ -147,7 +147,7 @@ class Loss:
             if not setting.repr or not setting.compare:
                 continue
             value = getattr(self, setting.name)
-            if _is_number(value):
+            if is_number(value):
                 details.append(f"{setting.name}={value:.12g}")
             elif not _is_plain(value):  # its text may be long, or hold an address
                 details.append(f"{setting.name}=#{CodeHash(None, value).text[:7]}")
@@ -164,7 +164,7 @@ def describe(loss: Loss) -> dict[str, Any]:
     unhashable = list(code.unhashable)
     settings: dict[str, Any] = {}
     for name, value in attributes_of(loss).items():
-        if _is_number(value):
+        if is_number(value):
             settings[name] = float(value)
         elif _is_plain(value):
             settings[name] = json.loads(json.dumps(value))  # as it is read back from the card
@@ -179,10 +179,6 @@ def describe(loss: Loss) -> dict[str, Any]:
             stacklevel=4,
         )
     return {"class": type(loss).__name__, "settings": settings, "code": code.text}
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _is_plain(value: Any) -> bool:

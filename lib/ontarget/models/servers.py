@@ -51,10 +51,17 @@ class Served:
     def card(self) -> ModelCard:
         """Ask the server what it is, and what it serves."""
         with self.connect() as client:
-            try:
-                return ModelCard(client)
-            except RequestError as error:
-                raise self.failure(client, error) from None
+            return self.card_over(client)
+
+    def card_over(self, client: Client) -> ModelCard:
+        """The same, over a connection that is open."""
+        try:
+            return ModelCard(client)
+        except RequestError as error:
+            raise self.failure(client, error) from None
+
+    def workers_for(self, batch_size: int | str) -> int:
+        return self.workers if batch_size == "auto" else int(batch_size)
 
     def failure(self, client: Client, error: RequestError) -> InputError:
         return InputError(
@@ -111,11 +118,11 @@ class Request:
 class Server:
     """An open connection to a served model."""
 
-    def __init__(self, served: Served, client: Client, card: ModelCard) -> None:
+    def __init__(self, served: Served, client: Client) -> None:
         self.client = client
         self.extra_body = served.extra_body
         self._limit_name = "max_tokens"
-        self.card = card
+        self.card = served.card_over(client)
         self.kind = self.card.kind
         if self.kind == "ollama":
             for name in self.extra_body.keys() - _OLLAMA_FIELDS:

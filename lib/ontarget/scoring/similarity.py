@@ -41,10 +41,8 @@ class Comparison:
     faithful: bool
 
 
-def compare(encoder: Encoder, pairs: Iterable[Pair], threshold: float | None = None) -> dict[Pair, Comparison]:
+def compare(encoder: Encoder, pairs: Iterable[Pair], threshold: float) -> dict[Pair, Comparison]:
     """Return the comparison of each pair."""
-    if threshold is None:
-        threshold = encoder.threshold
     comparisons = {}
     open_pairs = []
     for pair in dict.fromkeys(pairs):
