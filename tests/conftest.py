@@ -59,9 +59,17 @@ def toy_encoder(monkeypatch):
 
     encoder = ToyEncoder()
     monkeypatch.setattr("ontarget.scoring.encoder.Encoder.load", lambda _: encoder)
-    for module in ("guard.methods", "notebook", "notebook.scorer"):
+    for module in ("guard.methods", "training.lessons", "notebook", "notebook.scorer"):
         monkeypatch.setattr(f"ontarget.{module}.check_encoder", lambda _: None)
     return encoder
+
+
+@pytest.fixture
+def lenient_lessons(toy_encoder, monkeypatch):
+    """A random model makes no faithful repair, so this counts each of the guard's answers as one."""
+    from ontarget.training.lessons import _judged
+
+    monkeypatch.setattr("ontarget.training.lessons._judged", lambda *args: _judged(*args).assign(lesson="repaired"))
 
 
 @pytest.fixture

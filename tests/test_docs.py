@@ -33,7 +33,7 @@ def reply(request):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p.stem != "tour"], ids=lambda page: page.stem)
-def test_the_examples_run(page, chat_model, tmp_path, monkeypatch, toy_encoder):
+def test_the_examples_run(page, chat_model, tmp_path, monkeypatch, lenient_lessons):
     monkeypatch.chdir(tmp_path)
     tiny.lora(tmp_path / "runs" / "train_pip" / "pip", chat_model)
     model = ot.load(chat_model, base="auto", device="cpu")

@@ -31,6 +31,7 @@ WRITES = {
     "ped_sweep": ["instructions.tex", "translation.tex", "alpha_sweep.pdf", "heatmap.pdf", "gain_against_harm.pdf"],
     "antilm_sweep": ["failure.tex", "reg.tex", "better_equal_worse.tex", "gamma_sweep.pdf", "failures.pdf"],
     "train_pip": ["figure_2_lcr.pdf", "figure_3_logp.pdf", "figure_4_lcr.pdf", "figure_5_gap.pdf", "answers.tex"],
+    "learn_from_guard": ["dev.tex", "comparison.tex", "harms.tex", "bars.pdf"],
     "representations": ["figure_6_representations.pdf"],
     "compare_methods": ["comparison.tex", "gain_against_harm.pdf"],
     "paper_tables": ["across_runs.tex", "published_antilm_2_translation.tex"],
@@ -106,7 +107,9 @@ def tiny_values(name, folders):
 
 
 @pytest.mark.parametrize("name", [name for name in WRITES if name != "tour"])
-def test_smoke_with_a_tiny_model(name, folders, tmp_path):
+def test_smoke_with_a_tiny_model(name, folders, tmp_path, request):
+    if name == "learn_from_guard":
+        request.getfixturevalue("lenient_lessons")
     with contextlib.chdir(tmp_path):
         execute(name, "smoke", output_dir="out", **tiny_values(name, folders))
     check_output(name, tmp_path)
@@ -137,7 +140,7 @@ def test_smoke(name, tmp_path):
     [p for p in PRESETS if p.parent.name in ("passages", "gpu", "paper", "paper_bloom")],
     ids=lambda p: f"{p.parent.name}-{p.stem}",
 )
-def test_large_presets_with_a_tiny_model(preset, folders, data_dir, judge, tmp_path, tmp_path_factory, capsys):
+def test_large_presets_with_a_tiny_model(preset, folders, data_dir, judge, tmp_path, tmp_path_factory, capsys, request):
     """The models, the sizes, the judge, and metrics that need a download are replaced; the rest is the preset's."""
     name, given = preset.stem, yaml.safe_load(preset.read_text())
     kind = {"passages": "llama", "gpu": "qwen3", "paper": "llama", "paper_bloom": "bloom"}[preset.parent.name]
@@ -154,7 +157,11 @@ def test_large_presets_with_a_tiny_model(preset, folders, data_dir, judge, tmp_p
         small[key] = [metric for metric in given[key] if metric not in ("comet", "spbleu", "mer")]
     if name == "compare_methods":
         small["adapters"] = [str(tiny.lora(tmp_path_factory.mktemp("lora"), tuned))]
+    if name == "learn_from_guard":
+        request.getfixturevalue("lenient_lessons")
+        small |= {"learning_rates": [1e-3], "train_size": 3}
     if name == "train_pip":
+        small |= {"seeds": [0], "max_tokens": 512}  # a tiny tokenizer spells out most words
         rows = ot.write(
             ot.dataset("alpaca", limit=40, data_dir=data_dir), tmp_path_factory.mktemp("rows") / "rows.jsonl"
         )
@@ -225,7 +232,7 @@ def test_a_misspelt_name_in_a_preset_is_refused(tmp_path):
 def test_presets_are_complete_and_valid_and_notebooks_have_no_outputs():
     assert {(p.parent.name, p.stem) for p in PRESETS} >= {
         (p, n) for p in ("smoke", "laptop", "gpu", "paper") for n in WRITES
-    }
+    } - {("paper", "learn_from_guard")}  # it is no paper's experiment
     for preset in PRESETS:
         for key, value in yaml.safe_load(preset.read_text()).items():
             parameters.convert(key, value, schema(preset.stem)[key])

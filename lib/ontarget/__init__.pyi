@@ -52,6 +52,8 @@ from .scoring.judge import judge as judge
 from .scoring.meaning import meaning as meaning
 from .scoring.summary import summarize as summarize
 from .training.collator import PIPCollator as PIPCollator
+from .training.lessons import guard_lessons as guard_lessons
+from .training.preference import PreferRepairs as PreferRepairs
 from .training.recipe import Recipe as Recipe
 from .training.train import train as train
 from .training.trainer import PIPTrainer as PIPTrainer

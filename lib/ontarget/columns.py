@@ -13,6 +13,7 @@ PROMPT_TEXTS = ("prompt", "source_text", "reference")
 PROMPT = (*IDENTIFIERS, *LANGUAGES, *PROMPT_TEXTS)
 TEXTS = (*PROMPT_TEXTS, "answer")
 TRAINING = ("prompt", "response")
+LESSON_TOKENS = ("lesson_prompt_ids", "lesson_answer_ids")  # what the guard read and wrote, for training as it is
 PARALLEL = ("language", "prompt", "response", "english_response")
 MULTIPLE_CHOICE = ("id", "language", "task", "prompt", "options", "label")
 
@@ -73,7 +74,7 @@ NUMBERS = (
     *("reasoning_tokens", "rewinds", "decoded_tokens", "compute", "first_offence", "foreign_share", "rules_version"),
     *("server_requests", "restating_prompt_tokens"),
 )
-LISTS = ("token_ids", "spans", "span_languages", "history", "changed_facts")
+LISTS = ("token_ids", "spans", "span_languages", "history", "changed_facts", *LESSON_TOKENS)
 LABELS = (*IDENTIFIERS, *SYSTEM, *TITLES, *PROVENANCE, UNANSWERED, LANGUAGE_SOURCE, "detected", "reasoning_language")
 
 # Rows that differ in these are never pooled unasked.

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from ontarget.columns import LESSON_TOKENS
 from ontarget.errors import InputError, check_choice, check_number, unknown
 from ontarget.methods.fingerprint import CodeHash, attributes_of
 from ontarget.methods.protocol import MAIN
@@ -64,6 +65,8 @@ class Row:
         """Return the framed prompt and the response, with other values as in `row.view(response="No.")`."""
         for name in columns:
             check_choice("argument of row.view:", name, ("base", *_FRAMED))
+        if columns and all(column in self.fields for column in LESSON_TOKENS):
+            raise InputError("The guard's lessons are tokens, so no view can change their text. Use rows of text.")
         prompt, response = self.encode({**self.fields, **columns})
         return View.of(prompt, response, base=base)
 

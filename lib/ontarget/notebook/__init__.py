@@ -5,6 +5,7 @@ The names here are the library's own functions that those cells need, and that `
 
 from typing import Any
 
+from ontarget.data.chats import passage
 from ontarget.errors import InputError
 from ontarget.languages import name as language_name
 from ontarget.languages import of_rows as varieties_of_rows
@@ -13,18 +14,22 @@ from ontarget.report.labels import arm_title, short_names
 from ontarget.scoring.advice import deciding_metric, favoured
 from ontarget.scoring.encoder import check_encoder
 from ontarget.scoring.lookup import metric_in
-from ontarget.values import digest
+from ontarget.scoring.sense import SENTENCE_BREAK
+from ontarget.values import digest, has_text
 
 __all__ = [
+    "SENTENCE_BREAK",
     "arm_title",
     "check_encoder",
     "check_methods",
     "deciding_metric",
     "digest",
     "favoured",
+    "has_text",
     "language_name",
     "loss_edition",
     "metric_in",
+    "passage",
     "runnable",
     "short_names",
     "varieties",

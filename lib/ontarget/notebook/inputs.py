@@ -74,6 +74,14 @@ def prompts(
     return drawn
 
 
+def with_system(rows: pd.DataFrame, system: str | None) -> pd.DataFrame:
+    """Give the system prompt to each row that has none."""
+    if not system:
+        return rows
+    given = rows.reindex(columns=["system"])["system"].astype(str).fillna("")
+    return rows.assign(system=[text if text.strip() else system for text in given])
+
+
 def _from_file(path: str, split: str | None, languages: list[str], source_language: str | None) -> pd.DataFrame:
     rows = in_languages(_read(path, languages, source_language), languages)
     if source_language:

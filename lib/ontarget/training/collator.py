@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ontarget.columns import LESSON_TOKENS
 from ontarget.errors import InputError
 from ontarget.languages import PAPER_LANGUAGES, varieties
 from ontarget.methods.loss import IGNORED, Loss, Row, View
@@ -27,6 +28,13 @@ class Batch:
     views: Sequence[dict[str, View]]
 
 
+def end_of_turn(codec: Codec) -> int:
+    end = codec.end_of_turn()
+    if end is None:
+        raise InputError("The tokenizer has no EOS token, so a response could not end. Set tokenizer.eos_token.")
+    return end
+
+
 class Collator:
     """Frames and tokenises rows, with the views that a loss names."""
 
@@ -39,10 +47,7 @@ class Collator:
         self.twin_phrases = []
         if isinstance(loss, PIP):
             self.twin_phrases = [self.phrases.get(language, "answer_in") for language in varieties(loss.languages)]
-        end = self.codec.end_of_turn()
-        if end is None:
-            raise InputError("The tokenizer has no EOS token, so a response could not end. Set tokenizer.eos_token.")
-        self.end = end
+        self.end = end_of_turn(self.codec)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         return {"batch": Batch(rows, [self.views(row) for row in rows])}
@@ -60,6 +65,9 @@ class Collator:
 
     def pair(self, row: Mapping[str, Any]) -> tuple[Tokens, Tokens]:
         """Return the tokens of the framed prompt, and those of the response with its stop token."""
+        if all(column in row for column in LESSON_TOKENS):
+            prompt, response = (tuple(row[column]) for column in LESSON_TOKENS)
+            return prompt, response
         if "prompt" not in row or "response" not in row:
             raise InputError("Training rows need 'prompt' and 'response'. Read them with ot.read_training.")
         for name in ("prompt", "response"):

@@ -17,6 +17,7 @@ from ontarget.models.loading import ADAPTER_CARD, read_card
 
 PROBES = "probes.csv"
 CHECKPOINTS = "checkpoints"
+GUARD_ANSWERS = "guard"  # a run folder
 _MUST_MATCH = ("weights", "dtype", "data", "frame", "phrases", "template_options")  # keys of the card
 _MAY_CHANGE = ("micro_batch_size", "gradient_checkpointing", "save_every")  # settings of the recipe
 _ADVICE = "Choose another folder, or delete it. In a notebook, set output_dir, as in output_dir = 'second'."
@@ -27,11 +28,8 @@ def claim(folder: Path, card: dict, needs_every_step: bool) -> tuple[bool, str |
 
     `needs_every_step` says that the probes give curves, so that they cannot join a run that is under way.
     """
-    earlier = read_card(folder)
-    has_weights = any(folder.glob("*config.json")) or _checkpoints(folder)
-    if has_weights and not earlier:
-        raise InputError(f"{folder} already holds a model. Choose another folder.")
-    if has_weights or earlier.get("complete"):  # a run that failed before its first checkpoint has nothing to keep
+    earlier = _earlier_run(folder)
+    if earlier:
         _check_same_run(folder, earlier, card)
     has_other_probes = earlier.get("probes") != card["probes"]
 
@@ -49,6 +47,22 @@ def claim(folder: Path, card: dict, needs_every_step: bool) -> tuple[bool, str |
         raise _other_probes(folder)
     storage.write_json(folder / ADAPTER_CARD, card)
     return False, checkpoint
+
+
+def check_open_to(folder: Path, settings: dict, loss: dict) -> None:
+    """Refuse a folder that `claim` would refuse whatever the data, before the work of making that data."""
+    earlier = _earlier_run(folder)
+    if earlier:
+        _check_same_run(folder, earlier, earlier | settings | {"loss": (earlier.get("loss") or {}) | loss})
+
+
+def _earlier_run(folder: Path) -> dict:
+    """Return the card of the run that the folder holds. One that failed before its first checkpoint does not count."""
+    card = read_card(folder)
+    has_weights = any(folder.glob("*config.json")) or _checkpoints(folder)
+    if has_weights and not card:
+        raise InputError(f"{folder} already holds a model. Choose another folder.")
+    return card if has_weights or card.get("complete") else {}
 
 
 def finish(folder: Path, card: dict, trainer: Any, tokenizer: Any) -> None:

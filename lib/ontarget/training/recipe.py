@@ -7,9 +7,11 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
+from ontarget.columns import LESSON_TOKENS
 from ontarget.data.chats import passage
 from ontarget.data.frames import tidy_training
 from ontarget.errors import InputError, check_choice, check_number, unknown
@@ -56,8 +58,14 @@ class Recipe:
         check_choice("reduction", self.reduction, REDUCTIONS)
         check_choice("mixed_precision", self.mixed_precision, ("auto", "no", "bf16", "fp16"))
 
+    @classmethod
+    def for_guard(cls, **changes: Any) -> "Recipe":
+        """Return the short recipe that learning from the guard has by default, with any changes such as `seed=1`."""
+        short = cls(epochs=1, batch_size=8, learning_rate=1e-3, rank=16, lora_alpha=32, dropout=0, max_tokens=1024)
+        return replace(short, **changes)
+
     def for_arm(self, arm: str | Loss) -> "Recipe":
-        """Return the recipe of `pip`, `vanilla`, `alt`, a reduced learning rate such as `lr_5e-5`, or a `Loss`."""
+        """Return the recipe of `pip`, `vanilla`, `alt`, `guard`, a reduced rate such as `lr_5e-5`, or a `Loss`."""
         if isinstance(arm, type) and issubclass(arm, Loss):
             raise InputError(f"arm takes a loss with its settings, not its class. Write {arm.__name__}().")
         if isinstance(arm, PIP):
@@ -66,10 +74,10 @@ class Recipe:
             return replace(self, pip_weight=0.0)
         if arm == "pip":
             return self
-        if arm in ("vanilla", "alt"):
+        if arm in ("vanilla", "alt", "guard"):
             return replace(self, pip_weight=0.0)
         if not re.fullmatch(r"lr_(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(arm)):
-            raise unknown("arm", arm, ("vanilla", "pip", "alt", "lr_5e-5", "lr_1e-5", "an ot.Loss"))
+            raise unknown("arm", arm, ("vanilla", "pip", "alt", "guard", "lr_5e-5", "lr_1e-5", "an ot.Loss"))
         return replace(self, pip_weight=0.0, learning_rate=float(arm.removeprefix("lr_")))
 
 
@@ -112,7 +120,7 @@ def data_digest(examples: list[dict]) -> str:
 
 
 def _framed_columns(record: dict) -> dict:
-    example = {name: record[name] for name in ("prompt", "response", "history") if name in record}
+    example = {name: record[name] for name in ("prompt", "response", "history", *LESSON_TOKENS) if name in record}
     if has_text(record.get("system")):
         example["system"] = record["system"]
     if passage(record):

@@ -26,8 +26,10 @@ from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_FORMAT, Model, check_loaded
 from ontarget.prompts import PhraseFiles
 from ontarget.training.collator import Collator
-from ontarget.training.folder import CHECKPOINTS, PROBES, claim, finish, read_probes
+from ontarget.training.folder import CHECKPOINTS, GUARD_ANSWERS, PROBES, check_open_to, claim, finish, read_probes
+from ontarget.training.lessons import check_repairs_fit, guard_lessons, is_lessons, training_rows
 from ontarget.training.lora import with_lora
+from ontarget.training.preference import PreferRepairs
 from ontarget.training.recipe import LENGTH, Recipe, data_digest, loss_of, schedule, usable, with_auxiliary
 from ontarget.training.trainer import FiniteGradients, LossTrainer
 from ontarget.values import digest
@@ -52,9 +54,16 @@ def train(
 
     Calling it again resumes from the last checkpoint, or returns at once if the run is complete. `arm` is `pip`,
     `vanilla`, `lr_<rate>`, `alt`, which needs `auxiliary` rows, or an `ot.Loss`. `watch` gets the table as it grows.
+
+    With `arm="guard"`, `rows` are prompts with a language and no answers, or what `ot.guard_lessons` made of them.
+    `arm="vanilla"` is plain fine-tuning on such lessons. Their default recipe is `ot.Recipe.for_guard()`.
     """
     folder = Path(folder).expanduser()
-    arm_recipe = (recipe or Recipe()).for_arm(arm)
+    label = arm.label if isinstance(arm, Loss) else arm
+    loss_or_name = PreferRepairs() if arm == "guard" else arm
+    is_from_guard = isinstance(loss_or_name, PreferRepairs) or is_lessons(rows)
+    default_recipe = Recipe.for_guard() if is_from_guard else Recipe()
+    arm_recipe = (recipe or default_recipe).for_arm(arm)
     _check_trainable(model)
     if arm_recipe.mixed_precision == "fp16":
         check_overflow(torch.float16, model.weights.config)
@@ -64,31 +73,32 @@ def train(
         raise InputError(
             f"batch_size {arm_recipe.batch_size} cannot be shared among {world_size} processes. Use a multiple."
         )
-    collator = Collator(model.codec, loss_of(arm, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
-    examples, counts = _examples(rows, arm, auxiliary, collator, arm_recipe.max_tokens)
-    loss_record = _check_loss(model, arm, examples, collator)
+    collator = Collator(model.codec, loss_of(loss_or_name, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
+    if is_from_guard and not is_lessons(rows):
+        check_open_to(folder, _settings_of(model, arm_recipe), describe(collator.loss))
+        rows = guard_lessons(model, rows, run_dir=folder / GUARD_ANSWERS, num_processes=num_processes, phrases=phrases)
+    trainable = training_rows(rows, model) if is_from_guard else rows
+    examples, counts = _examples(trainable, arm, auxiliary, collator, arm_recipe.max_tokens)
+    if is_from_guard:
+        check_repairs_fit(examples, arm_recipe.max_tokens)
+    loss_record = _check_loss(model, loss_or_name, examples, collator)
 
     show_probes = _watcher(folder, watch)
     if must_launch:
         options = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
         return processes.launch(num_processes, train, model, rows, folder, meanwhile=show_probes, **options)
 
-    label = arm.label if isinstance(arm, Loss) else arm
     card = {
         "format": ADAPTER_FORMAT,
         "base": model.weights.name,
-        "frame": model.codec.frame,
         "arm": label,
         "loss": loss_record,
         "rows": counts,
-        "weights": model.weights.fingerprint,
-        "dtype": str(model.weights.dtype),
         "quantised": model.weights.is_quantised and not model.weights.loading.quantization_config,  # as it was saved
         "data": data_digest(examples),
         "phrases": collator.twin_phrases,
-        "template_options": model.codec.template_options,
         "probes": _edition_of(probes),
-        "recipe": asdict(arm_recipe),
+        **_settings_of(model, arm_recipe),
         "libraries": runs.library_versions(),
     }
     team = processes.team_for(model)
@@ -117,6 +127,17 @@ def train(
             free_memory()  # Accelerate's wrappers are cyclic, and the next arm needs the memory
     show_probes()
     return read_probes(folder)
+
+
+def _settings_of(model: Model, recipe: Recipe) -> dict[str, Any]:
+    """Return the part of an adapter's card that is known before its data."""
+    return {
+        "weights": model.weights.fingerprint,
+        "dtype": str(model.weights.dtype),
+        "frame": model.codec.frame,
+        "template_options": model.codec.template_options,
+        "recipe": asdict(recipe),
+    }
 
 
 def _check_trainable(model: Model) -> None:
