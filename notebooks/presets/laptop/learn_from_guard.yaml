@@ -5,5 +5,5 @@ dev_size: 100
 test_size: 200
 max_new_tokens: 64
 harm_size: 40
-learning_rates: [1.0e-3, 3.0e-4]
+anchors: [1, 0.1]
 epochs: 1

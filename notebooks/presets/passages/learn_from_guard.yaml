@@ -14,5 +14,5 @@ untrained_data: passages
 untrained_languages: [fr, pt]
 harm_size: 32
 keep_size: 16
-learning_rates: [1.0e-3, 3.0e-4]
+anchors: [1, 0.1]
 epochs: 1
