@@ -88,6 +88,22 @@ def test_scoring_ones_own_file(session, tmp_path):
     assert "Read 104 answers" in succeeded(session.run("paper_tables"))
 
 
+def test_stop_waits_for_an_import_and_then_stops_the_cell(session, tmp_path):
+    def run(source):
+        session.client.nb.cells.append(nbformat.v4.new_code_cell(source))
+        return [session.client.execute_cell(session.client.nb.cells[-1], len(session.client.nb.cells) - 1)]
+
+    press_stop = "import signal\nsignal.raise_signal(signal.SIGINT)\n"
+    (tmp_path / "heavy.py").write_text(f"{press_stop}is_whole = True\n")
+    (tmp_path / "endless.py").write_text(f"{press_stop}{press_stop}print('ran on')\n")
+    succeeded(session.run("paper_tables", only="import glob") + session.run("paper_tables", only="# The parameters"))
+    succeeded(session.run("paper_tables", only="Workspace("))
+
+    for source in ("import heavy\nprint('ran on')", "import endless", f"{press_stop}print('ran on')"):
+        assert [output.get("ename") for output in outputs(run(source))] == ["KeyboardInterrupt"]
+    assert succeeded(run("import sys\nprint(sys.modules['heavy'].is_whole, sys.gettrace())")) == "True None\n"
+
+
 @pytest.mark.slow
 def test_training_and_what_follows_it(session, folders, tmp_path):
     small = [f"model = {str(folders()[1])!r}", "max_tokens = 512", "batch_size = 2", "probe_size = 2", "test_size = 2"]

@@ -41,7 +41,7 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, w
     raise InputError(f"{name} must be a {kind} {bounds}, not {value!r}.")
 
 
-def check_columns(frame: Any, columns: Iterable[str], purpose: str) -> None:
+def check_columns(frame: Any, columns: Iterable[str], purpose: str, *, may_be_empty: bool = False) -> None:
     """Refuse anything but a DataFrame that has these columns and at least one row."""
     if not hasattr(frame, "columns"):
         raise InputError(f"{purpose} takes a DataFrame, not {type(frame).__name__}. Read a file with ot.read_* first.")
@@ -49,7 +49,7 @@ def check_columns(frame: Any, columns: Iterable[str], purpose: str) -> None:
         if column not in frame:
             present = ", ".join(map(str, frame.columns))
             raise InputError(f"{purpose} needs the column {column!r}. The table has: {present}.")
-    if frame.empty:
+    if frame.empty and not may_be_empty:
         raise InputError(f"{purpose} was given a table with no rows.")
 
 

@@ -21,7 +21,7 @@ from ontarget.data.layouts import squad_questions
 from ontarget.data.reading import read_answers, read_prompts, read_training
 from ontarget.data.tables import Header, read_table
 from ontarget.data.text import read_lines
-from ontarget.errors import InputError, check_choice, check_number
+from ontarget.errors import InputError, check_choice, check_columns, check_number
 from ontarget.storage import DATA
 
 # The languages of each set.
@@ -125,6 +125,7 @@ def sample(frame: pd.DataFrame, size: int | None = None, *, split: str | None = 
 
     `split="dev"` draws from a fixed third of the questions, and `"test"` from the rest.
     """
+    check_columns(frame, ["question", "language"], "sample", may_be_empty=True)
     check_choice("split", split, (None, "dev", "test"))
     if split:
         is_dev = [int(_lot(question, "split"), 16) % 3 == 0 for question in frame["question"]]

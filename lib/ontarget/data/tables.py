@@ -217,6 +217,10 @@ def _separator(path: Path, lines: list[str], header: Header) -> str:
     width = ranks[best][-1]
     if width == 1 or (is_list and width == 0):
         return _ONE_COLUMN
+    if width == 0 and len(lines) > 1:  # no name is known, and the error that follows should list them apart
+        for separator in ranks:
+            if lines[0].count(separator) == lines[1].count(separator) > 0:
+                return separator
     return best
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import pandas as pd
 from torch import Tensor
 
 from ontarget.columns import SYMBOLS
@@ -332,10 +333,10 @@ def merge_settings(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 
 def sweep(method: type[Method], **grid: Any) -> list[Method]:
-    """Return one method for each combination of the values given. A single value counts as a list of one."""
+    """Return one method for each combination of the values given. A single value, or a frame, is a list of one."""
     axes = {}
     for name, values in grid.items():
-        if isinstance(values, str) or not isinstance(values, Iterable):
+        if isinstance(values, str | pd.DataFrame) or not isinstance(values, Iterable):
             values = [values]
         axes[name] = list(values)
         if not axes[name]:

@@ -54,12 +54,15 @@ def prompts(
     data_dir: str | None,
     source_language: str | None = None,
     context_language: str | None = None,
+    columns: dict[str, str] | None = None,
 ) -> pd.DataFrame:
     """Return `size` prompts for each language, from the dev or test part of a data set or a file."""
     if is_file(data):
         if context_language:
             raise InputError(f"context_language is for xquad. Unset it: {data} has its passages in a column.")
-        rows = _from_file(data, split, list(languages), source_language)
+        rows = _from_file(data, split, list(languages), source_language, columns)
+    elif columns:
+        raise InputError(f"The parameter columns is for a file of your own. Empty it: {data} is a data set.")
     else:
         rows = datasets.dataset(
             data,
@@ -82,8 +85,10 @@ def with_system(rows: pd.DataFrame, system: str | None) -> pd.DataFrame:
     return rows.assign(system=[text if text.strip() else system for text in given])
 
 
-def _from_file(path: str, split: str | None, languages: list[str], source_language: str | None) -> pd.DataFrame:
-    rows = in_languages(_read(path, languages, source_language), languages)
+def _from_file(
+    path: str, split: str | None, languages: list[str], source_language: str | None, columns: dict[str, str] | None
+) -> pd.DataFrame:
+    rows = in_languages(_read(path, languages, source_language, columns), languages)
     if source_language:
         rows = in_languages(rows, [source_language], "source_language")
     if split and "split" in rows:
@@ -102,11 +107,11 @@ def _from_file(path: str, split: str | None, languages: list[str], source_langua
     return language_names.assign(rows, [asked.get(variety, variety) for variety in language_names.of_rows(rows)])
 
 
-def _read(path: str, languages: list[str], source_language: str | None) -> pd.DataFrame:
+def _read(path: str, languages: list[str], source_language: str | None, columns: dict[str, str] | None) -> pd.DataFrame:
     """Read a file of prompts. The notebook's languages fill in only if the file does not name its own."""
     with contextlib.suppress(InputError):
-        rows = read_prompts(path)
+        rows = read_prompts(path, columns=columns)
         if not source_language or "source_language" in rows:
             return rows
     language = languages[0] if len(languages) == 1 else None
-    return read_prompts(path, language=language, source_language=source_language)
+    return read_prompts(path, columns=columns, language=language, source_language=source_language)

@@ -23,7 +23,7 @@ from IPython.display import display
 from ontarget import launcher
 from ontarget.data.writing import write
 from ontarget.errors import InputError, check_choice
-from ontarget.notebook import parameters, write_up
+from ontarget.notebook import interrupts, parameters, write_up
 from ontarget.notebook.scorer import Scorer
 from ontarget.report import labels, views
 from ontarget.report.tables import Table
@@ -35,7 +35,7 @@ CARD = "notebook.json"
 TRAINING_CARD = "training.json"
 _EXAMPLE = "Built-in example"
 _LOADING = ("device_map", "revision", "dtype", "quantization_config", "trust_remote_code")
-_DECODING = ("max_new_tokens", "num_processes", "phrases")
+_DECODING = ("max_new_tokens", "temperature", "num_processes", "phrases")
 _MACHINE = (  # a run with other values of these is the same run
     *("output_dir", "data_dir", "num_processes", "device_map", "trust_remote_code", "judge_timeout"),
     *("micro_batch_size", "gradient_checkpointing", "label_files", "sheet_size"),
@@ -47,6 +47,7 @@ class Workspace:
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
         check_choice("notebook", name, sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
+        interrupts.protect_imports()
         self.name = name
         self.is_example = False
         self._namespace = namespace
@@ -123,17 +124,17 @@ class Workspace:
         key = digest({name: value for name, value in settings.items() if name not in _MACHINE})
         return launcher.Team().from_first(lambda: _claim_for_training(self.runs, key))
 
-    def nearby(self, pattern: str) -> list[Path]:
-        """Return what matches `pattern` in the folders that notebooks write here, with or without an `output_dir`."""
-        folders = ["runs/*", "*/runs", "*/runs_*"]
+    def nearby(self, *patterns: str) -> list[Path]:
+        """Return the matches in the runs of this `output_dir` or, if it has none, in all runs under this folder."""
         if self._values["output_dir"]:
             beside = glob.escape(str(self.runs))
-            folders += [beside, f"{beside}_*"]
-        paths: dict[Path, Path] = {}
-        for folder in folders:
-            for match in sorted(glob.glob(f"{folder}/{pattern}")):
-                paths.setdefault(Path(match).resolve(), Path(match))
-        return list(paths.values())
+            matches = _matches([beside, f"{beside}_*"], patterns)
+            if matches:
+                return matches
+        parents = ["*", "*/*", "*/*/*"]
+        return _matches(
+            ["runs/*", *(f"{parent}/{runs}" for parent in parents for runs in ("runs", "runs_*"))], patterns
+        )
 
     def keep(self, name: str, exhibit: Any, title: str) -> None:
         """Show a table or a chart under its title, and keep it for `save`. The title is a table's caption too."""
@@ -225,6 +226,14 @@ class Workspace:
                     shutil.copytree(path, partial / path.name, symlinks=True)
                 else:
                     shutil.copy2(path, partial / path.name, follow_symlinks=False)
+
+
+def _matches(folders: Iterable[str], patterns: Iterable[str]) -> list[Path]:
+    paths: dict[Path, Path] = {}
+    for folder, pattern in itertools.product(folders, patterns):
+        for match in sorted(glob.glob(f"{folder}/{pattern}")):
+            paths.setdefault(Path(match).resolve(), Path(match))
+    return list(paths.values())
 
 
 def _read_card(path: Path) -> dict[str, Any]:

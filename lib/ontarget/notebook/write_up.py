@@ -6,23 +6,24 @@ A notebook's prose quotes no result, since its parameters change them. A citatio
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ontarget.columns import AVERAGE, OVERALL, is_answered
+from ontarget.columns import AVERAGE, OVERALL, SYSTEM, is_answered
 from ontarget.data.datasets import LOADERS
 from ontarget.errors import InputError
 from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
 from ontarget.report.latex import breakable_latex
 from ontarget.report.tables import Table, table
+from ontarget.scoring.advice import choose
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.metrics import Metric
-from ontarget.scoring.summary import is_selected
+from ontarget.scoring.summary import is_selected, summarize
 from ontarget.storage import DATA
 
 _DATA_SETS = {  # by the first word of a data set's name
@@ -136,6 +137,30 @@ def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
         if has_it.any():
             sentences.append(f"{outcome}: {with_values(rivals[has_it])}.")
     return " ".join(sentences)
+
+
+def choices(dev: pd.DataFrame, grids: Mapping[str, Sequence[Any]], metric: str, data_dir: str | None = None) -> str:
+    """Return what `ot.choose` takes from each grid, and where that is only the first of several that tie."""
+    first = choose(dev, grids, metric=metric, data_dir=data_dir)
+    last = choose(dev, {name: grid[::-1] for name, grid in grids.items()}, metric=metric, data_dir=data_dir)
+    titles = []
+    for name, method in first.items():
+        is_tie = method.label != last[name].label
+        titles.append(f"{method.title}, the first in a tie" if is_tie else method.title)
+    return f"Chosen on dev by {title(metric)}: {'; '.join(titles)}."
+
+
+def by_system(scored: pd.DataFrame) -> str:
+    """Return how many answers are on target: for each system if there are several, and else with their errors."""
+    systems = [column for column in scored.filter(SYSTEM) if scored[column].nunique() > 1]
+    if not systems:
+        return errors(scored)
+    summary = summarize(scored, metrics="on_target", by=systems)
+    summary = summary[summary["n"] > 0]
+    keys = [key for key in labels.keys(summary) if summary[key].nunique(dropna=False) > 1]
+    named = summary.assign(name=labels.row_labels(summary, keys)).sort_values("value", ascending=False, kind="stable")
+    rates = [f"{name} {value:.0%} (n = {n})" for name, value, n in named[["name", "value", "n"]].to_numpy()]
+    return f"On target: {'; '.join(rates)}. {unanswered(scored)}".strip()
 
 
 def unanswered(scored: pd.DataFrame) -> str:

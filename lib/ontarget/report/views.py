@@ -66,6 +66,9 @@ def note(text: str) -> View:
 
 def show(frame: pd.DataFrame, *, limit: int = 20) -> View:
     """Show answers with their offending spans highlighted, or what `ot.preview` or `ot.explain` returned."""
+    check_number("limit", limit, 1, whole=True)
+    if not isinstance(frame, pd.DataFrame) or frame.filter(["overruled", "stream"]).columns.empty:
+        check_columns(frame, ["answer", "language"], "show", may_be_empty=True)
     if "overruled" in frame:
         return _explanation(frame)
     shown = frame.head(limit)
@@ -244,7 +247,7 @@ class Browser:
 
 def browse(scored: pd.DataFrame, setting: str, *, page_size: int = 4) -> Browser:
     """Show a finished sweep's answers side by side, under a slider over `setting`. It runs no model."""
-    check_columns(scored, ["id", "method", "answer", setting], "browse")
+    check_columns(scored, ["id", "method", "answer", "language", setting], "browse")
     check_columns(scored.dropna(subset=setting), [], f"browse over {setting}")
     check_number("page_size", page_size, 1, whole=True)
     return Browser(scored, setting, page_size)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ontarget import languages
-from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SEARCH, SYSTEM, is_answered
+from ontarget.columns import APART, AVERAGE, CONDITIONS, EDITIONS, OVERALL, SEARCH, SYSTEM, TEXTS, is_answered
 from ontarget.data.cells import as_valid_text
 from ontarget.errors import InputError, check_choice
 from ontarget.values import digest, has_text, several
@@ -106,14 +106,24 @@ def read_baseline(frame: pd.DataFrame, baseline: Any, keys: list[str]) -> dict[s
         return {}
     if not isinstance(baseline, dict):
         label = getattr(baseline, "label", baseline)
-        columns = list(frame.filter(["method", "model"])) or ["method"]
-        holders = [column for column in frame.filter(columns) if frame[column].isin([label]).any()]
-        baseline = {(holders or columns)[0]: label}
+        baseline = {_column_of(label, frame, keys): label}
     for column, value in baseline.items():
         if column not in keys:
             raise InputError(f"A baseline needs groups by {column!r} to compare. Put that column in by=.")
         check_choice("baseline", value, frame[column].unique())
     return baseline
+
+
+def _column_of(label: Any, frame: pd.DataFrame, keys: list[str]) -> str:
+    """Return the column that holds a baseline's label or, if none does, the one in which it was likeliest meant."""
+    systems = list(frame.filter(["method", "model"]))
+    for column in (*systems, *keys):
+        if frame[column].isin([label]).any():
+            return column
+    for column in frame.columns.difference(TEXTS, sort=False):
+        if any(isinstance(cell, str) and cell == label for cell in frame[column]):
+            return column
+    return [*systems, *(key for key in keys if key != "language"), "method"][0]
 
 
 def with_units(frame: pd.DataFrame, baseline: dict[str, Any]) -> pd.DataFrame:
