@@ -8,6 +8,7 @@ import pytest
 import ontarget as ot
 from chat_server import refused, said, scripted, serving
 from notebook_cells import Cells, execute
+from ontarget.notebook.inputs import with_system
 from test_meaning import GEBOREN
 from test_repairs import BORN, INVENTED
 from test_servers import listing
@@ -46,9 +47,9 @@ def test_the_remedies_must_find_the_language_of_forty_prompts_in_each_harm_set()
 
 
 def test_the_system_prompt_goes_to_rows_that_have_none():
-    with_system = Cells("compare_methods", system="Be brief.").define("with_system")["with_system"]
-    assert with_system(pd.DataFrame({"prompt": ["a"]}))["system"].tolist() == ["Be brief."]
-    assert with_system(pd.DataFrame({"system": ["Mine", None, " "]}))["system"].tolist() == ["Mine", *["Be brief."] * 2]
+    assert with_system(pd.DataFrame({"prompt": ["a"]}), "Be brief.")["system"].tolist() == ["Be brief."]
+    systems = with_system(pd.DataFrame({"system": ["Mine", None, " "]}), "Be brief.")["system"]
+    assert systems.tolist() == ["Mine", *["Be brief."] * 2]
 
 
 def test_steering_learns_from_no_test_prompt(folders):

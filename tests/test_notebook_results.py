@@ -159,6 +159,8 @@ def test_training_is_reported_across_seeds():
     assert [first["value"], first["high"] - 11, first["n"]] == pytest.approx([11, 4.303 / 3**0.5, 3], abs=1e-3)
     finding = cells["across_seeds"](curves, "gap", "arm")
     assert "Vanilla has 1.00 to 3.00. PIP has 0.00 to 4.00, and is higher in 2 of 3." in finding
+    nearly_equal = curves.assign(value=2.15 + 1e-4 * (curves["arm"] == "pip"))
+    assert "PIP has 2.15, and is higher in 0 of 3." in cells["across_seeds"](nearly_equal, "gap", "arm")
 
 
 def write_run(path, **answers):
