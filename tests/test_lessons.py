@@ -135,12 +135,13 @@ def test_the_update_is_the_gradient_of_the_plain_loss_at_the_guard_s_own_rewind(
             assert (before - after - before.grad).norm() < 1e-3 * before.grad.norm()
 
 
-def test_from_prompts_to_an_adapter_that_needs_no_guard(model, slipping, tmp_path, monkeypatch):
+@pytest.mark.parametrize("arm", ["guard", ot.PreferRepairs()])
+def test_from_prompts_to_an_adapter_that_needs_no_guard(arm, model, slipping, tmp_path, monkeypatch):
     prompts = QUESTIONS.iloc[[0, 2]]
-    ot.train(model, prompts, tmp_path, arm="guard", recipe=RECIPE)
+    ot.train(model, prompts, tmp_path, arm=arm, recipe=RECIPE)
     assert answers_of(tmp_path, prompts) == [GERMAN, BORN]
     card = json.loads((tmp_path / "ontarget.json").read_bytes())
-    assert (card["arm"], card["loss"]["class"], card["rows"]["kept"]) == ("guard", "PreferRepairs", 2)
+    assert (card["arm"], card["rows"]["kept"]) == (getattr(arm, "label", arm), 2)
 
     merged = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(slipping), tmp_path).merge_and_unload()
     ids = torch.tensor([ot.preview(model, prompts, ot.Vanilla())["token_ids"][0]])
@@ -149,18 +150,18 @@ def test_from_prompts_to_an_adapter_that_needs_no_guard(model, slipping, tmp_pat
 
     for work in ("engine.batching.Scheduler.step", "training.train._trainer"):
         monkeypatch.setattr(f"ontarget.{work}", lambda *_: pytest.fail("Finished work was done again."))
-    ot.train(model, prompts, tmp_path, arm="guard", recipe=RECIPE)
+    ot.train(model, prompts, tmp_path, arm=arm, recipe=RECIPE)
     with pytest.raises(ot.InputError, match="other seed"):  # before the guard meets the new prompts
-        ot.train(model, QUESTIONS, tmp_path, arm="guard", recipe=replace(RECIPE, seed=1))
+        ot.train(model, QUESTIONS, tmp_path, arm=arm, recipe=replace(RECIPE, seed=1))
 
 
-def test_plain_fine_tuning_takes_the_same_lessons_and_a_folder_of_its_own(model, tmp_path):
+def test_a_translation_is_learnt_from_lessons_and_another_loss_needs_another_folder(model, tmp_path):
     lessons = ot.guard_lessons(model, TRANSLATION, GUARD)
-    ot.train(model, lessons, tmp_path, arm="vanilla", recipe=RECIPE)
+    ot.train(model, lessons, tmp_path, arm="guard", recipe=RECIPE)
     assert answers_of(tmp_path, TRANSLATION) == [CAT]
     for rows in (lessons, TRANSLATION):
-        with pytest.raises(ot.InputError, match=r"loss \(vanilla\)"):
-            ot.train(model, rows, tmp_path, arm="guard", recipe=RECIPE)
+        with pytest.raises(ot.InputError, match=r"loss \(guard\)"):
+            ot.train(model, rows, tmp_path, arm=ot.PreferRepairs(), recipe=RECIPE)
     assert not (tmp_path / "guard").exists()
 
 

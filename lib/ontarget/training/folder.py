@@ -49,11 +49,14 @@ def claim(folder: Path, card: dict, needs_every_step: bool) -> tuple[bool, str |
     return False, checkpoint
 
 
-def check_open_to(folder: Path, settings: dict, loss: dict) -> None:
+def check_open_to(folder: Path, settings: dict, loss: dict | None) -> None:
     """Refuse a folder that `claim` would refuse whatever the data, before the work of making that data."""
     earlier = _earlier_run(folder)
-    if earlier:
-        _check_same_run(folder, earlier, earlier | settings | {"loss": (earlier.get("loss") or {}) | loss})
+    if not earlier:
+        return
+    if loss:  # the hashes of its views and columns are not known yet
+        loss = (earlier.get("loss") or {}) | loss
+    _check_same_run(folder, earlier, earlier | settings | {"loss": loss})
 
 
 def _earlier_run(folder: Path) -> dict:

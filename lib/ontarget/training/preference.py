@@ -1,4 +1,4 @@
-"""The loss that learns from the guard. It is ours; its kin are TLPO (Choo et al. 2026) and FTPO (Paech et al. 2025).
+"""A loss on the guard's repairs alone. It is ours; its kin are TLPO (Choo et al. 2026) and FTPO (Paech et al. 2025).
 
 A guarded answer follows the model's likeliest token, but for the few places where the guard took a better token g. So
 the original model itself shows those places.
@@ -24,7 +24,7 @@ from ontarget.methods.loss import Example, Loss, Row, View
 class PreferRepairs(Loss):
     """Prefer the guard's token where it repaired an answer, and stay close to the original model everywhere else.
 
-    `arm="guard"` is this loss with its default settings. It trains on prompts, or on `ot.guard_lessons`.
+    As with `arm="guard"`, `ot.train` then takes prompts, or `ot.guard_lessons`.
     """
 
     anchor: float = 1.0

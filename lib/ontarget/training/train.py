@@ -55,13 +55,11 @@ def train(
     Calling it again resumes from the last checkpoint, or returns at once if the run is complete. `arm` is `pip`,
     `vanilla`, `lr_<rate>`, `alt`, which needs `auxiliary` rows, or an `ot.Loss`. `watch` gets the table as it grows.
 
-    With `arm="guard"`, `rows` are prompts with a language and no answers, or what `ot.guard_lessons` made of them.
-    `arm="vanilla"` is plain fine-tuning on such lessons. Their default recipe is `ot.Recipe.for_guard()`.
+    `arm="guard"` fine-tunes on the guard's answers. For it and for `ot.PreferRepairs`, `rows` are prompts with a
+    language, or what `ot.guard_lessons` made of them, and the default recipe is `ot.Recipe.for_guard()`.
     """
     folder = Path(folder).expanduser()
-    label = arm.label if isinstance(arm, Loss) else arm
-    loss_or_name = PreferRepairs() if arm == "guard" else arm
-    is_from_guard = isinstance(loss_or_name, PreferRepairs) or is_lessons(rows)
+    is_from_guard = arm == "guard" or isinstance(arm, PreferRepairs) or is_lessons(rows)
     default_recipe = Recipe.for_guard() if is_from_guard else Recipe()
     arm_recipe = (recipe or default_recipe).for_arm(arm)
     _check_trainable(model)
@@ -73,21 +71,22 @@ def train(
         raise InputError(
             f"batch_size {arm_recipe.batch_size} cannot be shared among {world_size} processes. Use a multiple."
         )
-    collator = Collator(model.codec, loss_of(loss_or_name, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
+    collator = Collator(model.codec, loss_of(arm, arm_recipe), seed=arm_recipe.seed, phrases=phrases)
     if is_from_guard and not is_lessons(rows):
-        check_open_to(folder, _settings_of(model, arm_recipe), describe(collator.loss))
+        check_open_to(folder, _settings_of(model, arm_recipe), describe(arm) if isinstance(arm, Loss) else None)
         rows = guard_lessons(model, rows, run_dir=folder / GUARD_ANSWERS, num_processes=num_processes, phrases=phrases)
     trainable = training_rows(rows, model) if is_from_guard else rows
     examples, counts = _examples(trainable, arm, auxiliary, collator, arm_recipe.max_tokens)
     if is_from_guard:
         check_repairs_fit(examples, arm_recipe.max_tokens)
-    loss_record = _check_loss(model, loss_or_name, examples, collator)
+    loss_record = _check_loss(model, arm, examples, collator)
 
     show_probes = _watcher(folder, watch)
     if must_launch:
         options = {"arm": arm, "recipe": recipe, "auxiliary": auxiliary, "probes": probes, "phrases": phrases}
         return processes.launch(num_processes, train, model, rows, folder, meanwhile=show_probes, **options)
 
+    label = arm.label if isinstance(arm, Loss) else arm
     card = {
         "format": ADAPTER_FORMAT,
         "base": model.weights.name,
