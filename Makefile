@@ -2,10 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo lab test test-slow test-all gpu-check lint docs tour
+# uv installs several times as fast as pip. It does not read pip's settings, so we pass on where packages come from.
+pip_setting = $(or $(2),$(shell $(BIN)/pip config get global.$(1) 2>/dev/null))
+INSTALL = $(BIN)/uv pip install -q --python $(BIN)/python --system-certs -c constraints.txt \
+	--index-strategy unsafe-best-match --prerelease disallow \
+	$(addprefix --index-url ,$(call pip_setting,index-url,$(PIP_INDEX_URL))) \
+	$(addprefix --extra-index-url ,$(call pip_setting,extra-index-url,$(PIP_EXTRA_INDEX_URL))) \
+	$(addprefix --find-links ,$(call pip_setting,find-links,$(PIP_FIND_LINKS)))
+TOUR_MODELS := HuggingFaceTB/SmolLM2-360M HuggingFaceTB/SmolLM2-360M-Instruct
+FETCH := import sys, huggingface_hub as hub; [hub.hf_hub_download(name, "model.safetensors") for name in sys.argv[1:]]
 
-demo: .venv/installed
+.PHONY: demo tour-models scoring lab test test-slow test-all gpu-check lint docs tour
+
+demo: $(BIN)/uv
+	$(MAKE) -j2 tour-models .venv/installed
 	$(BIN)/ontarget run tour
+
+# Only a head start: the tour fetches what is missing, and says so if it cannot.
+tour-models: $(BIN)/uv
+	@$(INSTALL) --target .venv/hub huggingface-hub
+	-@PYTHONPATH=.venv/hub $(BIN)/python -c '$(FETCH)' $(TOUR_MODELS) 2>/dev/null
+
+scoring: $(BIN)/uv
+	@printf '%s\n' torch transformers accelerate peft sentence-transformers | $(INSTALL) --excludes - -e .
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks/tour.ipynb
@@ -34,7 +53,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q 'uv>=0.14'
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(INSTALL) -e '.[dev]'
 	touch $@
