@@ -16,6 +16,7 @@ from ontarget.training.lessons import training_rows
 from ontarget.training.trainer import LossTrainer
 from test_guard import GERMAN
 from test_repairs import BORN, INVENTED, SOURCE
+from test_training import weights
 
 CAT = "The black cat sleeps in the garden."
 GUARD = ot.Guard(candidates=2, lookahead=8)
@@ -163,6 +164,14 @@ def test_a_translation_is_learnt_from_lessons_and_another_loss_needs_another_fol
         with pytest.raises(ot.InputError, match=r"loss \(guard\)"):
             ot.train(model, rows, tmp_path, arm=ot.PreferRepairs(), recipe=RECIPE)
     assert not (tmp_path / "guard").exists()
+
+
+@pytest.mark.slow
+def test_two_processes_learn_what_one_does(model, tmp_path):
+    for count in (1, 2):
+        options = {"recipe": replace(RECIPE, max_steps=2), "num_processes": count}
+        ot.train(model, QUESTIONS, tmp_path / str(count), arm=ot.PreferRepairs(), **options)
+    torch.testing.assert_close(weights(tmp_path / "1"), weights(tmp_path / "2"), atol=1e-3, rtol=0)
 
 
 def test_what_cannot_be_learnt_is_refused(model, folders, tmp_path):
