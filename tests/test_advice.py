@@ -1,9 +1,12 @@
 """Settings and remedies are chosen by sense, where it is measured."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import ontarget as ot
+from ontarget.notebook import write_up
 from ontarget.scoring.advice import deciding_metric, favoured
 
 MILD, STRONG = ot.sweep(ot.LCD, weight=[0.1, 0.9])
@@ -129,3 +132,36 @@ def test_a_remedy_that_got_the_easy_questions_is_not_recommended():
 def test_a_remedy_that_wins_on_other_questions_is_recommended():
     scored = answers(prompt=(30, 60), new=(54, 60))
     assert advice(scored.assign(question=range(120)), ["prompt"]).startswith("Use new: 90%")
+
+
+def test_six_prompts_are_too_few_and_the_leader_is_the_best_of_all():
+    scored = answers(Vanilla=(2, 60), prompt=(4, 60), Guard=(3, 60))
+    few = scored[scored["question"] < 6]
+    said = advice(few)
+    assert said.startswith("Too few prompts to tell; about 29 are needed") and "Do nothing" not in said
+    assert "prompt is ahead, with 67% useful" in said and "Guard" not in said
+    assert advice(few.assign(verdict="ok")).startswith("Too few prompts to tell; about 48 are needed")
+
+
+def test_a_finding_says_how_many_prompts_a_gap_needs():
+    scored = answers(Vanilla=(0, 60), same=(0, 60), **{f"rival {n}": (60, 60) for n in range(9)})
+
+    def finding(size):
+        summary = ot.summarize(scored[scored["question"] < size], by="method", baseline="Vanilla")
+        return write_up.against_baseline(summary, "on_target")
+
+    assert "Too few prompts to tell (about 14 are needed for the clearest gap): rival 0 at 100%" in finding(8)
+    assert "Better: rival 0 at 100%" in finding(14) and "Too few" not in finding(14)
+    assert finding(8).endswith("Too close to tell: same at 0%.")
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (6, 2)])
+def test_the_sample_that_is_said_to_be_needed_passes_an_exact_sign_test_four_times_in_five(wins, losses):
+    rival = [True] * wins + [False] * (20 - wins)
+    baseline = [False] * (20 - losses) + [True] * losses
+    rows = {"method": ["A"] * 20 + ["B"] * 20, "question": [*range(20)] * 2, "won": rival + baseline, "language": "de"}
+    needed = ot.summarize(pd.DataFrame(rows), metrics="won", by="method", baseline="B")["n_needed"].max()
+
+    draws = np.random.default_rng(0).multinomial(int(needed), [wins / 20, losses / 20, 1 - (wins + losses) / 20], 4000)
+    p = 2 * stats.binom.cdf(draws[:, 1], draws[:, 0] + draws[:, 1], 0.5)
+    assert 0.72 < (p < 0.05).mean() < 0.9

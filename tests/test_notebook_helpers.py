@@ -150,7 +150,8 @@ def verdicts(size=40, **passed):
 def test_a_finding_claims_only_what_its_tests_show():
     summary = ot.summarize(verdicts(Vanilla=20, a=36, b=22, c=4), metrics="on_target", by="method", baseline="Vanilla")
     assert write_up.against_baseline(summary, "on_target") == (
-        "On target: Vanilla at 50% (n = 40). Better: a at 90%. Worse: c at 10%. Too close to tell: b at 55%."
+        "On target: Vanilla at 50% (n = 40). Better: a at 90%. Worse: c at 10%. "
+        "Too few prompts to tell (about 210 are needed for the clearest gap): b at 55%."
     )
 
 

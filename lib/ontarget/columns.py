@@ -93,6 +93,7 @@ METRIC_KIND = "metric_kind"  # rate or mean
 BETTER_WHEN = "better_when"  # higher, lower, or nothing for a metric that ranks no system
 NOTES = (  # what a table marks, or says beneath its rows. A summary from elsewhere may lack any of them
     "p_holm",  # p after Holm's correction: the one test behind stars, bold type, findings and advice
+    "n_needed",  # about the n at which that test would show a gap like this one, four times in five
     "n_unanswered",  # the rows that were left out because a server gave no answer
     *SEEDS,
     "selects",  # whether the method selects its answers by a detector

@@ -20,7 +20,7 @@ from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
 from ontarget.report.latex import breakable_latex
 from ontarget.report.tables import Table, table
-from ontarget.scoring.advice import choose
+from ontarget.scoring.advice import choose, roughly
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.metrics import Metric
 from ontarget.scoring.summary import is_selected, summarize
@@ -126,10 +126,16 @@ def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     is_tested = rivals["p_holm"].notna()
     is_sure = is_tested & (rivals["p_holm"] < 0.05)
     is_ahead = metric.sign * (rivals["value"] - baseline["value"]) > 0
+    needed = labels.notes_column(rivals, "n_needed").astype(float)
+    needs_more = is_tested & ~is_sure & (needed > rivals["n"])
+    too_few = "Too few prompts to tell"
+    if needs_more.any():
+        too_few += f" (about {roughly(needed[needs_more].min())} are needed for the clearest gap)"
     outcomes = {
         "Better": is_sure & is_ahead,
         "Worse": is_sure & ~is_ahead,
-        "Too close to tell": is_tested & ~is_sure,
+        too_few: needs_more,
+        "Too close to tell": is_tested & ~is_sure & ~needs_more,
         "Not tested": ~is_tested,
     }
     sentences = [f"{with_values(rows[is_baseline])} (n = {baseline['n']})."]

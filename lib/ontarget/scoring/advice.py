@@ -12,7 +12,7 @@ from ontarget.data.frames import golds
 from ontarget.errors import InputError, check_choice, check_columns
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.metrics import METRICS
-from ontarget.scoring.statistics import LEVEL
+from ontarget.scoring.statistics import LEVEL, sample_factor
 from ontarget.scoring.summary import summarize
 from ontarget.values import has_text, several
 
@@ -21,6 +21,8 @@ SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_
 FAITHFULNESS = ("faithful", "faithful_changes", "meaning")  # without gold or references, a remedy must keep these
 NO_REMEDY = "Vanilla"
 LARGE_HARM = 0.1  # a rate that worsens by this much is named, significant or not
+LARGE_GAIN = 0.2  # a sample that cannot show a rate rising by this much is too small to advise on
+_FEW_PROMPTS = 30
 
 
 def deciding_metric(rows: pd.DataFrame) -> str:
@@ -157,35 +159,48 @@ def _advice_for(winner: str, results: "_Results") -> list[str]:
 def _advice_without_winner(results: "_Results") -> list[str]:
     prompt = results.prompt
     helpful = results.better_than_nothing()
-    if helpful or results.references == [prompt]:
-        advised = prompt
-        opening = "None beats a plain language prompt"
-    else:
-        advised = NO_REMEDY
-        opening = "Do nothing"
-    n = results.gains.loc[advised, "n"]
-    sentences = [f"{opening}: {results.name(advised)} has {results.score(advised)} (n = {n})."]
+    advised = prompt if helpful or results.references == [prompt] else NO_REMEDY
+    leader = results.leader(advised)
+    opening = _opening(advised, leader, results)
+    sentences = [f"{opening}: {results.name(advised)} has {results.score(advised)} (n = {results.n(advised)})."]
     if helpful:
         sentences.append(f"{results.name(helpful)} beats doing nothing, which has {results.score(NO_REMEDY)}.")
-    elif advised != prompt and prompt in results.references:
+    elif prompt in results.references and prompt not in (advised, leader):
         sentences.append(f"No remedy is shown to beat it, nor is the language prompt, with {results.score(prompt)}.")
 
-    if results.sound_remedies and results.is_ahead(results.sound_remedies[0], advised):
-        leader = results.sound_remedies[0]
-        doubt = _why_no_winner(leader, results)
+    if leader:
+        doubt = _why_no_winner(leader, advised, results)
         sentences.append(f"{results.name(leader)} is ahead, with {results.score(leader)}, but {doubt}.")
     return sentences
 
 
-def _why_no_winner(method: str, results: "_Results") -> str:
-    other = next((other for other in results.references if not results.beats(method, other)), results.plainest)
+def _opening(advised: str, leader: str | None, results: "_Results") -> str:
+    """Return the advice in a few words. A sample that could not show a large gain supports none."""
+    if advised == results.plainest:
+        needed = results.n_for_large_gain(advised, leader)
+        if needed > results.n(advised):
+            return f"Too few prompts to tell; about {roughly(needed)} are needed. So far"
+    return "Do nothing" if advised == NO_REMEDY else "None beats a plain language prompt"
+
+
+def roughly(count: float) -> str:
+    """Return a sample size, rounded up to two figures."""
+    step = 10 ** max(0, len(str(math.ceil(count))) - 2)
+    return f"{math.ceil(count / step) * step:,}"
+
+
+def _why_no_winner(method: str, advised: str, results: "_Results") -> str:
+    rivals = [other for other in results.references if other != method]
+    other = next((other for other in rivals if not results.beats(method, other)), advised)
     name = results.reference_name(other)
     if not results.is_ahead(method, other):
         return f"not of {name}"
     p_holm = results.p_holm(results.gain, method, other)
     if pd.isna(p_holm):
         return f"could not be tested against {name}"
-    return f"by too little to tell from {name} (corrected p = {p_holm:.2f})"
+    needed = results.n_needed(method, other)
+    advice = f"; about {roughly(needed)} prompts would show such a gap" if needed > results.n(method) else ""
+    return f"by too little to tell from {name} (corrected p = {p_holm:.2f}{advice})"
 
 
 class _Results:
@@ -258,12 +273,37 @@ class _Results:
             return False
         return not self.is_tested(method, other) or self.p_holm(self.gain, method, other) < LEVEL
 
-    def p_holm(self, metric: str, method: str, other: str) -> float:
-        """Return the corrected p between two methods, or NaN where they were not tested."""
+    def _tested(self, column: str, metric: str, method: str, other: str) -> float:
+        """Return a figure of the test between two methods, or NaN where they were not tested."""
         if other not in self.baselines:
             method, other = other, method
-        tests = self.rows[self.rows["metric"] == metric]
-        return tests.loc[(tests["method"] == method) & (tests["baseline"] == other), "p_holm"].astype(float).max()
+        tests = self.rows[(self.rows["metric"] == metric) & (self.rows["method"] == method)]
+        return tests[tests["baseline"] == other].reindex(columns=[column])[column].astype(float).max()
+
+    def p_holm(self, metric: str, method: str, other: str) -> float:
+        return self._tested("p_holm", metric, method, other)
+
+    def n_needed(self, method: str, other: str) -> float:
+        return self._tested("n_needed", self.gain, method, other)
+
+    def n(self, method: str) -> int:
+        return self.gains.loc[method, "n"]
+
+    def n_for_large_gain(self, advised: str, leader: str | None) -> float:
+        """Return the sample that would show a large gain: the leader's or, among a few prompts, any. Else NaN."""
+        if not self.metrics[self.gain].rate:
+            return self.n_needed(leader, advised) if leader and self.n(advised) < _FEW_PROMPTS else math.nan
+        if leader and round(self._shortfall(self.gain, advised, leader), 9) >= LARGE_GAIN:
+            return self.n_needed(leader, advised)
+        if self.n(advised) < _FEW_PROMPTS:
+            return sample_factor(math.sqrt(LARGE_GAIN), max(1, len(self.gains) - 1))  # the z of a single prompt
+        return math.nan
+
+    def leader(self, advised: str) -> str | None:
+        """Return the best method that keeps its sense, be it the language prompt, if it is ahead of `advised`."""
+        contenders = [method for method in self.references if not self.lost_sense(method)] + self.sound_remedies
+        ahead = [method for method in contenders if self.is_ahead(method, advised)]
+        return max(ahead, key=lambda method: self._shortfall(self.gain, advised, method), default=None)
 
     def lost_sense(self, method: str) -> str | None:
         """Describe a loss of meaning or, where the gain is one of language, of any measure of sense."""

@@ -9,6 +9,7 @@ from scipy import sparse, stats
 
 LEVEL = 0.05  # of every test; intervals are 95%
 _TAIL = LEVEL / 2
+_POWER = 0.8  # of the sample sizes that we advise
 _DRAWS_PER_RIVAL = 100  # so that the smallest possible p is still under 0.01 after the correction
 _FEWEST_QUESTIONS = 10  # below this, the bootstrap's spread is too small to test by
 _MAX_WEIGHTS = 2**22  # random weights held in memory at once
@@ -205,8 +206,7 @@ def p_value(
         p_values.append(_fisher_test(rival, baseline) if is_rate else _bootstrap_test(rival, baseline, resamples, seed))
     if test != "unpaired":
         whole_gap = value_of(rival) - value_of(baseline)
-        rival = rival.select(np.isin(rival.items, baseline.items))
-        baseline = baseline.select(np.isin(baseline.items, rival.items))
+        rival, baseline = _on_shared_items(rival, baseline)
         if test == "both" and whole_gap * (value_of(rival) - value_of(baseline)) < 0:
             return 1.0
         p_values.append(_randomisation_test(rival, baseline, rivals, resamples, seed))
@@ -237,37 +237,74 @@ def _bootstrap_test(rival: Sample, baseline: Sample, resamples: int, seed: int) 
     return stats.ttest_ind_from_stats(*figures, equal_var=False).pvalue
 
 
+class _Pairs:
+    """Two systems' answers to the same items, which can change places question by question."""
+
+    def __init__(self, rival: Sample, baseline: Sample) -> None:
+        # Two files may number the same items differently, and one system may have answered each more often.
+        items, first = np.unique(rival.items, return_index=True)
+        baseline = replace(
+            baseline,
+            questions=rival.questions[first][np.searchsorted(items, baseline.items)],
+            counts=baseline.counts * (len(rival.items) / len(baseline.items)),
+        )
+        rival = replace(rival, questions=rival.questions[first][np.searchsorted(items, rival.items)])
+        self.grid = _Grid(rival, baseline)
+        rival_sums = self.grid.sums(rival)
+        baseline_sums = self.grid.sums(baseline)
+        self.rival_totals = rival_sums.sum(0)
+        self.baseline_totals = baseline_sums.sum(0)
+        self.differences = baseline_sums - rival_sums  # what the rival gains by a swap of each question
+        self.tolerance = _rounding_error(rival, baseline)
+
+    def gaps(self, moved: np.ndarray | float) -> np.ndarray:
+        """Return the rival's lead after each row of counts has moved from the baseline to it."""
+        return self.grid.values(self.rival_totals + moved) - self.grid.values(self.baseline_totals - moved)
+
+
+def _on_shared_items(rival: Sample, baseline: Sample) -> tuple[Sample, Sample]:
+    return rival.select(np.isin(rival.items, baseline.items)), baseline.select(np.isin(baseline.items, rival.items))
+
+
+def sample_factor(z: float, rivals: int) -> float:
+    """Return by what factor a sample must grow until a gap of `z` standard errors passes the corrected test.
+
+    It then passes four times in five, by the normal approximation.
+    """
+    return ((stats.norm.isf(_TAIL / rivals) + stats.norm.ppf(_POWER)) / z) ** 2
+
+
+def paired_sample_factor(rival: Sample, baseline: Sample, rivals: int) -> float:
+    """Return `sample_factor` for the gap between two systems. It is NaN where more questions would not help."""
+    if _has_several_seeds(rival) or _has_several_seeds(baseline):
+        return np.nan
+    pairs = _Pairs(*_on_shared_items(rival, baseline))
+    gap = pairs.gaps(0.0).item()
+    if not abs(gap) > pairs.tolerance:
+        return np.nan
+    shares = (gap - pairs.gaps(pairs.differences.toarray())) / 2  # each question's share of the gap
+    return sample_factor(gap / np.linalg.norm(shares), rivals)
+
+
 def _randomisation_test(rival: Sample, baseline: Sample, rivals: int, resamples: int, seed: int) -> float:
     """Swap the two systems at random, question by question, and return how often the gap is as large as it was."""
-    # Two files may number the same items differently, and one system may have answered each more often.
-    items, first = np.unique(rival.items, return_index=True)
-    baseline = replace(
-        baseline,
-        questions=rival.questions[first][np.searchsorted(items, baseline.items)],
-        counts=baseline.counts * (len(rival.items) / len(baseline.items)),
-    )
-    rival = replace(rival, questions=rival.questions[first][np.searchsorted(items, rival.items)])
-    grid = _Grid(rival, baseline)
-    rival_sums = grid.sums(rival)
-    baseline_sums = grid.sums(baseline)
-    difference = baseline_sums - rival_sums
+    pairs = _Pairs(rival, baseline)
+    grid = pairs.grid
 
     def gaps(swapped: np.ndarray) -> np.ndarray:
-        moved = swapped @ difference
-        return np.abs(grid.values(rival_sums.sum(0) + moved) - grid.values(baseline_sums.sum(0) - moved))
+        return np.abs(pairs.gaps(swapped @ pairs.differences))
 
     observed = gaps(np.zeros((1, len(grid.questions)))).item()
     if np.isnan(observed):
         return np.nan
-    tolerance = _rounding_error(rival, baseline)
-    if observed < tolerance:
+    if observed < pairs.tolerance:
         return 1.0
     rng = np.random.default_rng(seed)
 
     def count_as_large(draws: int) -> int:
         smaller = 0
         for size in grid.batches(draws):
-            smaller += np.sum(gaps(rng.integers(0, 2, (size, len(grid.questions)))) < observed - tolerance)
+            smaller += np.sum(gaps(rng.integers(0, 2, (size, len(grid.questions)))) < observed - pairs.tolerance)
         return draws - smaller
 
     draws = resamples

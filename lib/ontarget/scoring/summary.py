@@ -45,7 +45,7 @@ def summarize(
 
     `baseline` is a method or its label, or `{column: value}` such as `{"model": "gpt-4"}`. `p` is the test against it,
     and `p_holm` is `p` corrected for the number of rivals. `test` is `paired` for the same prompts, `unpaired` for
-    different ones, and `both` in between.
+    different ones, and `both` in between. `n_needed` is about the `n` at which a paired test would show this gap.
 
     A value over several languages is over all answers. In a summary by language, `average=True` adds that value as
     `all`, and the papers' unweighted mean, English apart, as `avg`. In any other it gives that mean instead.
@@ -291,6 +291,9 @@ def _add_tests(results: dict[Group, _Result], is_rate: bool, resamples: int, see
             result.notes.append("No test where a system or the baseline has too few questions.")
             continue
         result.figures |= {"p": p, "test": test}
+        if test == "paired":
+            factor = statistics.paired_sample_factor(result.sample, baseline, rivals)
+            result.figures["n_needed"] = np.ceil(factor * result.figures["n"])
         families.setdefault(group.baseline, []).append(result)
 
     for family in families.values():
