@@ -1,8 +1,6 @@
 """Run the tour, and write it with its outputs as `tour.md`, which needs nothing installed to read: `make tour`."""
 
 import base64
-import html
-import json
 import re
 import tempfile
 from collections.abc import Iterator
@@ -24,14 +22,8 @@ def source(cell: nbformat.NotebookNode) -> str:
 
 
 def static_html(view: str) -> str:
-    """Return HTML on one line, without scripts or styles. A slider is held at its middle position."""
-    slider = re.search(r'data-views="(.*?)"', view)
-    if slider:
-        positions = json.loads(html.unescape(slider[1]))
-        value, pages = positions[len(positions) // 2]
-        view = f"<p><i>The slider needs a notebook. Here it stands at {value}.</i></p>{pages[0]}"
-    view = re.sub(r"<style>.*?</style>", "", view, flags=re.DOTALL)
-    return re.sub(r' (class|style|title)="[^"]*"', "", view).replace("\n", "<br>")
+    """Return HTML on one line, without scripts or styles."""
+    return re.sub(r' (class|style|title|onclick|onkeydown|role|data-slider)="[^"]*"', "", view).replace("\n", "")
 
 
 def outputs(cell: nbformat.NotebookNode) -> Iterator[str]:

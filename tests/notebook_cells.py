@@ -2,17 +2,23 @@
 
 import ast
 import json
+import re
 
 import yaml
+from nbconvert.filters import clean_html
 
 from ontarget.storage import NOTEBOOKS
 
 
 def render(value):
-    """Draw a value as a kernel would. Figures are drawn when they are saved."""
-    if not hasattr(value, "figure"):
-        for name in ("_repr_html_", "_repr_mimebundle_"):
-            getattr(value, name, str)()
+    """Draw a value as a kernel would, and check that sanitising leaves its text. Figures are drawn when saved."""
+    if hasattr(value, "_repr_html_"):
+        html = value._repr_html_()
+    elif hasattr(value, "_repr_mimebundle_"):
+        html = value._repr_mimebundle_()["text/html"]
+    else:
+        return
+    assert set(re.findall(r"<(\w+)", html)) == set(re.findall(r"<(\w+)", clean_html(html)))
 
 
 class Cells:

@@ -1,10 +1,13 @@
 """The account of failures: plots, the hardest prompts, and several files as systems."""
 
+import re
+
 import pandas as pd
 import pytest
 
 import ontarget as ot
 from ontarget.cli import main
+from ontarget.report.hypertext import highlight
 from test_verdicts import ENGLISH, FRENCH
 
 LEAD_IN = "Sure, here is the answer in French:\n\n"
@@ -44,7 +47,8 @@ def test_plots_part_editions_and_leave_out_unanswered_rows(answers):
         assert plot(scored, by="method").data.groupby("system")["n"].max().to_dict() == {"good": 4, "bad": 4}
     assert ot.plot.confusion(scored).data.groupby("system")["n"].sum().to_dict() == {"good": 4, "bad": 4}
     assert ot.plot.verdicts(scored, pool="dtype").data[["ok", "n"]].values.tolist() == [[50, 8]]
-    assert "unanswered</span> <small>&lt;refused&gt;" in ot.show(scored).body and "<th>dtype" in ot.show(scored).body
+    shown = re.sub("<.*?>", "", ot.show(scored).body)
+    assert "unanswered &lt;refused&gt;" in shown and shown.startswith("promptdtype")
     with pytest.raises(ot.InputError, match="no row has an answer"):
         ot.plot.verdicts(lost)
 
@@ -58,7 +62,7 @@ def test_nothing_failed(answers):
 def test_the_hardest_prompts(answers):
     hardest = ot.hardest(ot.score(answers))
     assert hardest[["prompt", "off_target", "n"]].values.tolist()[0] == ["Quand rentrent-ils ?", 2, 2]
-    assert hardest["rate"].tolist() == [1, 0.5, 0.5] and f"<mark>{ENGLISH}</mark>" in ot.show(hardest).body
+    assert hardest["rate"].tolist() == [1, 0.5, 0.5] and highlight(ENGLISH) in ot.show(hardest).body
 
 
 @pytest.mark.parametrize("places", [["systems"], ["systems/good.csv", "systems/bad.jsonl"]])
@@ -83,3 +87,22 @@ def test_the_benchmarks_answers_come_with_their_prompts(data_dir):
     asking = answers[answers["task"] == "crosslingual"]
     assert asking["location"].nunique() == 3 and asking["phrasing"].nunique() > 1
     assert asking.loc[asking["language"] == "ja", "prompt"].str.contains("Japanese").all()
+
+
+def test_charts_of_one_method_keep_the_languages_and_say_when_nothing_failed():
+    good = {"fr": "Le chat noir dort dans le jardin.", "de": "Die schwarze Katze schläft im Garten."}
+    scored = ot.score(pd.DataFrame({"language": list(good), "answer": list(good.values()), "model": "a"}))
+    both = pd.concat([scored, scored.assign(model="b")])
+    assert ot.plot.verdicts(scored).data["system"].tolist() == ["fr", "de"]
+    assert ot.plot.verdicts(both).data["system"].tolist() == ["a, fr", "a, de", "b, fr", "b, de"]
+    for plot in (ot.plot.kinds, ot.plot.switches):
+        assert [text.get_text() for text in plot(scored).figure.axes[0].texts] == ["No answer left its language"]
+        assert not plot(ot.score(scored.assign(answer=ENGLISH))).figure.axes[0].texts
+
+
+def test_a_label_names_a_style_once():
+    methods = [ot.Vanilla(), ot.Vanilla(style="TLP_out"), ot.PED(style="TLP_out")]
+    rows = [{"method": m.label, "method_label": m.label, "method_title": m.title} for m in methods]
+    scored = ot.score(pd.DataFrame(rows).assign(style=["plain", "TLP_out", "TLP_out"], language="fr", answer=ENGLISH))
+    table = str(ot.table(ot.summarize(scored, metrics="lcr", by=["method", "style"])))
+    assert "Vanilla, No language prompt" in table and table.lower().count("language prompt") == 3

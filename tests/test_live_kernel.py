@@ -96,8 +96,7 @@ def test_stop_waits_for_an_import_and_then_stops_the_cell(session, tmp_path):
     press_stop = "import signal\nsignal.raise_signal(signal.SIGINT)\n"
     (tmp_path / "heavy.py").write_text(f"{press_stop}is_whole = True\n")
     (tmp_path / "endless.py").write_text(f"{press_stop}{press_stop}print('ran on')\n")
-    succeeded(session.run("paper_tables", only="import glob") + session.run("paper_tables", only="# The parameters"))
-    succeeded(session.run("paper_tables", only="Workspace("))
+    succeeded(session.run("paper_tables", only="import glob"))
 
     for source in ("import heavy\nprint('ran on')", "import endless", f"{press_stop}print('ran on')"):
         assert [output.get("ename") for output in outputs(run(source))] == ["KeyboardInterrupt"]

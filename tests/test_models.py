@@ -122,7 +122,7 @@ def test_explain_follows_generate(model, instructions, method):
     )
     assert steps["token_id"].tolist()[: len(answer["token_ids"][0])] == answer["token_ids"][0]
     assert steps["overruled"].any() and steps["removed"].map(bool).any() == isinstance(method, ot.PED)
-    assert "<mark" in ot.show(steps)._repr_html_()
+    assert "</b></span>" in ot.show(steps)._repr_html_()
 
 
 def test_a_subclass_does_not_inherit_the_shortcut_of_another_term(model, sentences):

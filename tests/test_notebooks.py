@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,7 +24,9 @@ from notebook_cells import execute
 from ontarget.cli import main
 from ontarget.notebook import headless, parameters
 from ontarget.notebook.workspace import EXAMPLE_ANSWERS
+from ontarget.report.labels import markdown
 from ontarget.storage import NOTEBOOKS
+from test_paper import compiled
 
 WRITES = {
     "tour": ["instructions.tex", "gamma_sweep.pdf"],
@@ -35,6 +38,11 @@ WRITES = {
     "representations": ["figure_6_representations.pdf"],
     "compare_methods": ["comparison.tex", "gain_against_harm.pdf"],
     "paper_tables": ["across_runs.tex", "published_antilm_2_translation.tex"],
+}
+STANDS_ALONE = {  # what a saved table must say beside its figures
+    "antilm_sweep": {"bleu.md": r"chosen on dev: .*Anti-LM \(γ = 0\.\d"},
+    "train_pip": {"answers.md": "After 2 steps of 2 rows", "final_probes.md": "Model: .*After 2 steps"},
+    "paper_tables": {"published_respond_1_instruction.md": "70 questions in each language"},
 }
 PRESETS = sorted(NOTEBOOKS.glob("presets/*/*.yaml"))
 PUBLISHED = {  # the papers' settings
@@ -115,6 +123,13 @@ def test_smoke_with_a_tiny_model(name, folders, tmp_path, request):
     check_output(name, tmp_path)
     for file in (tmp_path / "out" / "figures").glob("*"):
         assert str(folders()[0].parent).encode() not in file.read_bytes(), file
+    tables = [file for file in (tmp_path / "out" / "figures").glob("*.md") if file.stem != "methods"]
+    assert all(f"From the run {markdown(name)} in out." in table.read_text() for table in tables)
+    for table, setting in STANDS_ALONE.get(name, {}).items():
+        assert re.search(setting, (tmp_path / "out" / "figures" / table).read_text())
+    if shutil.which("pdflatex"):
+        floats = "\\clearpage\n".join(table.with_suffix(".tex").read_text() for table in tables)
+        assert not re.findall("Overfull.*|Float too large.*", compiled(tmp_path, f"Text. {floats}"))
 
 
 def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_than_it_tunes_on(folders, tmp_path):
@@ -123,7 +138,9 @@ def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_t
     assert "jupyter.widget" not in (tmp_path / "out" / "tour.out.ipynb").read_text()
     answers = ot.read_run(tmp_path / "out" / "runs" / "answers")
     dev = set(ot.dataset("sentences", source_language="fr", split="dev")["source_text"])
-    reported = answers.loc[answers["family"] == "Guard", "source_text"]
+    saved = ot.read_answers(tmp_path / "out" / "runs" / "scored.jsonl")
+    assert len(saved) == 21  # three methods on four prompts, and three on three sentences
+    reported = saved.loc[saved["family"] == "Guard", "source_text"]
     swept = answers[answers["source_text"].isin(dev)]
     assert len(reported) == 3 and not dev & set(reported) and set(swept["gamma"].dropna()) == {0, 0.3}
 
@@ -251,7 +268,7 @@ def test_a_notebook_is_an_essay_in_public_names(name):
     assert links and all((NOTEBOOKS / link).is_file() for link in links)
     declarations, code = parameters.code_of(NOTEBOOKS / f"{name}.ipynb")
     assert all("# " in line for line in declarations.splitlines() if line)
-    assert set(re.findall(r"(?:from|import) ontarget\.(\w+)", "\n".join(code))) == {"notebook"}
+    assert set(re.findall(r"(?:from|import) ontarget\.(\w+)", "\n".join(code))) == {"interrupts", "notebook"}
     assert not set(schema(name)) & set(parameters.assigned_names("\n".join(code)))
     assert "work.save(" in code[-1]
 

@@ -182,7 +182,7 @@ def test_every_plot_knows_the_direction_and_keeps_the_name(tmp_path):
         texts = [text.get_text() for text in chart.save(tmp_path / name).figure.findobj(Text)]
         assert any(NASTY in text for text in texts)
         if name != "heatmap":
-            assert any(axis.xaxis_inverted() or axis.yaxis_inverted() for axis in chart.figure.axes[-1:])
+            assert chart.figure.axes[-1].xaxis_inverted() or any(text.endswith("← better") for text in texts)
     assert "0.00250" in texts and chart.figure.axes[0].collections[0].cmap.name == "cividis_r"
 
 

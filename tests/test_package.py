@@ -21,7 +21,7 @@ LIB = ROOT / "lib" / "ontarget"
 FLOW = [
     *"errors values columns languages storage launcher progress resuming reasoning client model_card".split(),
     *"data prompts verdicts scoring report plot models methods papers engine guard generation deploy".split(),
-    *"training analysis notebook cli".split(),
+    *"training analysis interrupts notebook cli".split(),
 ]
 METHODS = [ot.PED, ot.AntiLM, ot.PMI, ot.LCD, ot.ScriptBoost, ot.AdaptiveScriptBoost, ot.Steer, ot.Guard, ot.LiBS]
 

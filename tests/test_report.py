@@ -76,7 +76,7 @@ def test_exports_compile_in_two_columns(summary, tmp_path):
 
 def test_views_escape_and_highlight(scored):
     for html in (ot.show(scored)._repr_html_(), ot.browse(scored, "gamma")._repr_mimebundle_()["text/html"]):
-        assert "<script>" not in html and "<mark>&lt;sc</mark>ript" in html and 'dir="auto"' in html
+        assert "<script>" not in html and ">&lt;sc</b>ript" in html and 'dir="auto"' in html
 
 
 def test_published_figures_are_marked_and_agree_with_themselves():

@@ -11,6 +11,7 @@ from ontarget.languages import name as language_name
 from ontarget.languages import of_rows as varieties_of_rows
 from ontarget.languages import varieties
 from ontarget.report.labels import arm_title, short_names
+from ontarget.report.views import plain_table
 from ontarget.scoring.advice import deciding_metric, favoured
 from ontarget.scoring.encoder import check_encoder
 from ontarget.scoring.lookup import metric_in
@@ -30,6 +31,7 @@ __all__ = [
     "loss_edition",
     "metric_in",
     "passage",
+    "plain_table",
     "runnable",
     "short_names",
     "varieties",

@@ -23,9 +23,9 @@ from IPython.display import display
 from ontarget import launcher
 from ontarget.data.writing import write
 from ontarget.errors import InputError, check_choice
-from ontarget.notebook import interrupts, parameters, write_up
+from ontarget.notebook import parameters, write_up
 from ontarget.notebook.scorer import Scorer
-from ontarget.report import labels, views
+from ontarget.report import hypertext
 from ontarget.report.tables import Table
 from ontarget.storage import DATA, NOTEBOOKS, replacing, write_json, writing_to
 from ontarget.values import digest
@@ -47,9 +47,9 @@ class Workspace:
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
         check_choice("notebook", name, sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
-        interrupts.protect_imports()
         self.name = name
         self.is_example = False
+        self.table_note = ""  # what a reader of the tables that are kept from now on must know, as the chosen settings
         self._namespace = namespace
         self._parameters = parameters.check_cell(NOTEBOOKS / f"{name}.ipynb", namespace)
         self._values = parameters.values_of(self._parameters, namespace)
@@ -145,19 +145,19 @@ class Workspace:
             title = f"{_EXAMPLE}: {title}"
         if isinstance(exhibit, Table):
             label = "".join(c if c.isascii() and c.isalnum() else "-" for c in f"{self.name}-{name}")
-            exhibit = replace(exhibit, caption=title, label=exhibit.label or f"tab:{label}")
+            exhibit = replace(exhibit, caption=title, label=exhibit.label or f"tab:{label}").noting(self.table_note)
             formats = ".tex, .md and .csv"
             if os.environ.get("ONTARGET_TERMINAL"):
                 print(f"\n{exhibit}\n")
         else:
-            display(views.View(labels.heading(title)))
+            display(hypertext.View(hypertext.heading(title)))
             formats = ".pdf, .png and .csv"
             if self.is_example:
                 exhibit.figure.suptitle(_EXAMPLE, fontsize=7)
         name = name.replace("/", "_")  # it may be that of a user's metric
         self._exhibits[name] = exhibit
         display(exhibit)
-        display(views.note(f"The last cell saves this as {name}{formats}."))
+        display(hypertext.View(hypertext.note(f"The last cell saves this as {name}{formats}.")))
 
     def redraw(self, exhibit: Any) -> None:
         """Show something in place of what this last showed in the running cell."""
@@ -205,8 +205,15 @@ class Workspace:
                     print(f"Saved {len(frame)} rows as {write(frame, results / name).absolute()}")
         print(f"Saved the tables and figures in {figures.absolute()}\n")
         write_up.say(paragraph)
-        note = views.note("This paragraph is saved there as methods.tex and .md, with its references in methods.bib.")
-        display(note, metadata={parameters.FOLDER_SUFFIX: results.name.removeprefix(self.runs.name)})
+        note = "This paragraph is saved there as methods.tex and .md, with its references in methods.bib."
+        suffix = results.name.removeprefix(self.runs.name)
+        display(hypertext.View(hypertext.note(note)), metadata={parameters.FOLDER_SUFFIX: suffix})
+
+    def _run_name(self, figures: Path) -> str:
+        """Return the name of the run whose figures go to this folder, such as `train_pip_2`."""
+        if not self._values["output_dir"]:
+            return figures.name
+        return f"{self.name} in {figures.resolve().parent.name}{figures.name.removeprefix('figures')}"
 
     def _save_figures(self, folder: Path, card: dict, paragraph: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Replace the folder whole. Files that the user has put there stay."""
@@ -214,6 +221,8 @@ class Workspace:
         with replacing(folder) as partial:
             partial.mkdir()
             for name, exhibit in self._exhibits.items():
+                if isinstance(exhibit, Table):
+                    exhibit = exhibit.noting(f"From the run {self._run_name(folder)}.")
                 exhibit.save(partial / name)
             for name, frame in tables.items():
                 write(frame, partial / f"{name}.csv")

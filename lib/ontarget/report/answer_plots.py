@@ -18,6 +18,7 @@ from ontarget.report.canvas import (
     label_rows,
     legend,
     look,
+    mark_empty,
     mark_missing,
     ranked,
     shade,
@@ -28,20 +29,27 @@ from ontarget.values import several
 
 Columns = str | Sequence[str]
 _WARM = ("#D55E00", "#E69F00", "#882255", "#CC79A7", "#F0E442", "#333333", "#999999")  # no failure is green or blue
+_NO_FAILURE = "No answer left its language"
 _NOT_GREEN = (0, 1, 3, 4, 6, 8)  # among the looks of lines
 _LANGUAGES = ("en", *languages.PAPER_LANGUAGES, "ru", "hi", "tr", "it", "id")  # in the order of their looks
 
 
 def _answers_and_keys(
-    scored: pd.DataFrame, by: Columns | None, pool: Columns, needs: list[str], plot: str
+    scored: pd.DataFrame, by: Columns | None, pool: Columns, needs: list[str], plot: str, by_language: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Return the rows that have an answer, and the columns that name their systems, as a summary would group them."""
+    """Return the rows that have an answer, and the columns that name their systems, as a summary would group them.
+
+    With `by_language`, the languages are apart too, unless `by` is given or there are several methods.
+    """
     check_columns(scored, [*needs, *several(by or [])], f"plot.{plot} (after ot.score)")
     answers = scored[is_answered(scored)].reset_index(drop=True)
     if answers.empty:
         raise InputError(f"plot.{plot} has nothing to draw, as no row has an answer. The column 'unanswered' says why.")
     if not by:
         by = [column for column in (*CONDITIONS, "method") if column in answers and column not in several(pool)]
+        has_rivals = "method" in by and answers["method"].nunique() > 1
+        if by_language and not has_rivals and "language" in answers:
+            by.append("language")
     conditions = [column for column in several(pool) if column != "method"]  # only `by` parts methods
     return answers, choose_keys(answers, by, conditions, average=False)
 
@@ -71,6 +79,8 @@ def _stacked(answers: pd.DataFrame, keys: list[str], column: str, colours: dict[
                 handles[name.replace("_", " ")] = bars
             label_rows(axis, order)
             mark_missing(axis, order, set(shown))
+            if not shares[list(colours)].any(axis=None):
+                mark_empty(axis, _NO_FAILURE)
             title_panel(axis, panel)
             axis.set_xlabel("Share of answers (%)")
         axes[0].set_xlim(0, 100 if "ok" in colours else max(1.0, axes[0].get_xlim()[1]))
@@ -80,15 +90,18 @@ def _stacked(answers: pd.DataFrame, keys: list[str], column: str, colours: dict[
 
 
 def verdicts(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "page") -> Chart:
-    """Draw what became of each system's answers, as stacked bars. `by` and `pool` are as in `ot.summarize`."""
-    answers, keys = _answers_and_keys(scored, by, pool, ["verdict"], "verdicts")
+    """Draw what became of the answers, as a stacked bar for each method or, with one method, for each language.
+
+    `by` and `pool` are as in `ot.summarize`.
+    """
+    answers, keys = _answers_and_keys(scored, by, pool, ["verdict"], "verdicts", by_language=True)
     colours = dict(zip(VERDICTS, (COLOURS[0], *_WARM[:4], *_WARM[5:])))
     return _stacked(answers, keys or ["language"], "verdict", colours, width)
 
 
 def kinds(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "page") -> Chart:
     """Draw how each system's answers left their language, as shares of all its answers."""
-    answers, keys = _answers_and_keys(scored, by, pool, ["kind", "language_verdict"], "kinds")
+    answers, keys = _answers_and_keys(scored, by, pool, ["kind", "language_verdict"], "kinds", by_language=True)
     return _stacked(answers, keys or ["language"], labels.kind_column(answers), dict(zip(KINDS, _WARM)), width)
 
 
@@ -120,6 +133,8 @@ def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns =
             for axis, (system, curve) in zip(axes, curves.items()):
                 axis.plot(points, curve["switched"], **line, **look(1))
                 title_panel(axis, system)
+                if not curve["switched"].any():
+                    mark_empty(axis, _NO_FAILURE)
             axes[0].set(**limits)
             figure.supxlabel(x_label, fontsize=7)
             figure.supylabel(y_label, fontsize=7)
@@ -129,6 +144,8 @@ def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns =
             for i, (system, curve) in zip(_NOT_GREEN, curves.items()):
                 (handles[system],) = axis.plot(points, curve["switched"], **line, **look(i))
             axis.set(xlabel=x_label, ylabel=y_label, **limits)
+            if places.isna().all():
+                mark_empty(axis, _NO_FAILURE)
             legend(figure, handles)
     return Chart(figure, pd.concat(curves.values(), ignore_index=True))
 

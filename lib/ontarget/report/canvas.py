@@ -31,6 +31,7 @@ MANY = 6  # more systems than these are sorted, and no longer told apart by colo
 COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #000000 #999999 #882255 #999933 #332288 #44AA99".split()
 _MARKERS = "os^DvP*X<>ph"
 _FONT = "DejaVu Sans"
+_REMARK: dict[str, Any] = {"ha": "center", "va": "center", "color": "dimgrey", "style": "italic", "in_layout": False}
 _STYLE: dict[Any, Any] = {
     "font.family": _FONT,
     "font.size": 7,
@@ -146,10 +147,14 @@ def label_rows(axis: Axes, names: Sequence[str]) -> None:
 
 def mark_missing(axis: Axes, names: Sequence[str], drawn: Collection[str]) -> None:
     """Say so in each row that has no value, since a missing bar would look like one of zero."""
-    style: dict[str, Any] = {"ha": "center", "va": "center", "color": "dimgrey", "style": "italic", "fontsize": 6}
     for row, name in enumerate(names):
         if name not in drawn:
-            axis.text(0.5, row, "no value", transform=axis.get_yaxis_transform(), in_layout=False, **style)
+            axis.text(0.5, row, "no value", transform=axis.get_yaxis_transform(), **_REMARK)
+
+
+def mark_empty(axis: Axes, reason: str) -> None:
+    """Say why a panel has nothing in it, since it would look like a fault."""
+    axis.text(0.5, 0.5, reason, transform=axis.transAxes, **_REMARK)
 
 
 def title_panel(axis: Axes, title: str) -> None:

@@ -1,6 +1,5 @@
 """Readers' names for the rows of tables and figures. The frames keep the exact values."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -182,8 +181,10 @@ def row_labels(
 
     labels = []
     for row in distinct_rows:
-        parts = [names[column].get(row[column], "") for column in shown]
-        labels.append(", ".join(filter(None, parts)) or f"(no {shown[-1]})")
+        parts = {column: names[column].get(row[column], "") for column in shown}
+        if parts.get("style", "").lower() in parts.get("method", "").lower().split(", "):
+            parts.pop("style", None)  # the method's title names it
+        labels.append(", ".join(filter(None, parts.values())) or f"(no {shown[-1]})")
 
     uses = Counter(map(_one_line, labels))
     for i, label in enumerate(labels):
@@ -295,8 +296,3 @@ def printable(text: str) -> str:
 def markdown(text: str) -> str:
     """Escape text for Markdown."""
     return re.sub(r"([\\`*_|<>$~&]|\](?=[(\[]))", r"\\\1", _one_line(text))
-
-
-def heading(caption: str | None) -> str:
-    """Return a title in a notebook, as HTML."""
-    return f"<p><b>{html.escape(caption)}</b></p>" if caption else ""

@@ -2,11 +2,13 @@
 
 import pandas as pd
 
-from ontarget.columns import AVERAGE, FIGURES, TITLES
+from ontarget.columns import AVERAGE, FIGURES, SEPARATOR, TITLES
 from ontarget.errors import check_choice
 from ontarget.prompts import STYLE_TITLES
 from ontarget.scoring.lookup import metric_in
 from ontarget.storage import DATA
+
+_M_VICUNA = "Zhang et al. asked 70 questions in each language."
 
 
 def published(paper: str, *, table: str | int | None = None, task: str | None = None) -> pd.DataFrame:
@@ -24,6 +26,8 @@ def published(paper: str, *, table: str | int | None = None, task: str | None = 
         notes=rows["language"].map({AVERAGE: "avg, where published: the paper's own mean over languages."}),
         **dict.fromkeys(("low", "high", "n", "p"), float("nan")),
     )
+    is_m_vicuna = (rows["paper"] == "respond") & (rows["task"] == "instruction")
+    rows.loc[is_m_vicuna, "notes"] = _M_VICUNA + (SEPARATOR + rows["notes"].astype("str")).fillna("")
     # Where a table has a method under several prompt styles, its label names the style, as ours do.
     has_styles = rows.groupby(["table", "task", "method"])["style"].transform("nunique") > 1
     titles = rows["method"].mask(has_styles, rows["method"] + ", " + rows["style"].map(STYLE_TITLES).astype("str"))

@@ -48,7 +48,8 @@ def _errors(rows: pd.DataFrame) -> np.ndarray:
 
 
 def _label_metric(scale: Any, metric: Metric, *, turn: bool = True, heading: str | None = None) -> None:
-    """Label an x or y axis with a metric. With `turn`, better lies to the right, or up."""
+    """Label an x or y axis with a metric. With `turn`, better lies to the right. A y axis always rises."""
+    turn = turn and scale.axis_name == "x"
     title = textwrap.fill(heading or metric.heading, 24 if scale.axis_name == "x" else 30)
     if metric.higher_is_better is not None:
         if turn:

@@ -1,10 +1,11 @@
 """`ot.table`: a summary as methods by languages, for a notebook, a terminal, Markdown, LaTeX and CSV."""
 
 import html
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ import pandas as pd
 from ontarget.columns import AVERAGE, FIGURES, OVERALL
 from ontarget.data.writing import write_in_place
 from ontarget.errors import InputError, check_choice, check_columns
-from ontarget.report import labels, latex
+from ontarget.report import hypertext, labels, latex
 from ontarget.report.latex import WIDTHS, Block, Cell
 from ontarget.scoring.lookup import metric_in
 from ontarget.storage import replacing_all
@@ -21,6 +22,7 @@ from ontarget.values import several
 
 _RIVALS = ("method", "family", "arm", "model")  # the first of these that a summary has names the systems that compete
 _FEWEST_ANSWERS = 10  # below this, a bootstrap interval is too narrow to prove a lead
+_MOST_COLUMNS = 8  # that fit a notebook on a laptop; the others go on beneath them
 _SELECTS = "†: selects its answers by a detector, which flatters that detector's rates. Go by an independent measure."
 _TESTS = {
     "paired": "paired test",
@@ -48,7 +50,9 @@ class _Markup:
 
 
 _TEXT = _Markup(labels.printable, "{}", "*", " {}")
-_HTML = _Markup(html.escape, "<b>{}</b>", "*", ' <small style="opacity:.7">{}</small>')
+_HTML = _Markup(
+    html.escape, "<b>{}</b>", "*", ' <i style="font-style:normal;font-size:smaller;white-space:nowrap">{}</i>'
+)
 _MARKDOWN = _Markup(labels.markdown, "**{}**", "\\*", " {}")
 
 
@@ -65,6 +69,11 @@ class Table:
     rename: Mapping[str, str]
     order: Sequence[str]
     width: str | None
+    remarks: tuple[str, ...] = ()
+
+    def noting(self, remark: str) -> "Table":
+        """Return this table with one more sentence beneath it."""
+        return replace(self, remarks=(*self.remarks, remark)) if remark else self
 
     @property
     def keys(self) -> list[str]:
@@ -90,6 +99,7 @@ class Table:
         models = [self.rename.get(model, short_name) for model, short_name in short_names]
         if models:
             notes.append(f"Model: {', '.join(models)}.")
+        notes += self.remarks
         notes += self._notes_on_counts()
         notes += self._notes_on_seeds()
         notes += self._notes_on_tests()
@@ -218,19 +228,19 @@ class Table:
         return "\n\n".join(paragraphs)
 
     def to_html(self) -> str:
-        header, blocks = self._marked_up(_HTML)
-        left = 'style="text-align:left"'
-        lines = ["<thead><tr>" + "".join(f"<th>{cell}</th>" for cell in header) + "</tr></thead>"]
-        for title, rows in blocks:
-            if title:
-                lines.append(f'<tr><th colspan="{len(header)}" {left}>{title}</th></tr>')
-            for label, *row in rows:
-                cells = "".join(f'<td style="white-space:nowrap">{cell}</td>' for cell in row)
-                lines.append(f"<tr><td {left}>{label}</td>{cells}</tr>")
-        table = f'<table style="margin-left:0;table-layout:auto">{"".join(lines)}</table>'
-        notes = "<br>".join(map(html.escape, self.notes))
-        body = f"{labels.heading(self.caption)}{table}<small>{notes}</small>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        (corner, *header), blocks = self._marked_up(_HTML)
+        width = math.ceil(len(header) / math.ceil(len(header) / _MOST_COLUMNS))
+        parts = [hypertext.heading(self.caption)]
+        for start in range(0, len(header), width):
+            columns = slice(start, start + width)
+            lines = []
+            for title, rows in blocks:
+                if title:
+                    lines.append([f"<b>{title}</b>"])
+                lines += [[label, *cells[columns]] for label, *cells in rows]
+            parts.append(hypertext.table([corner, *header[columns]], lines, align="end"))
+        parts += map(hypertext.note, self.notes)
+        return hypertext.View("".join(parts))._repr_html_()
 
     _repr_html_ = to_html
 

@@ -1,11 +1,7 @@
-"""`ot.show` and `ot.browse`: answers, previews and explanations as HTML.
-
-Users' text is always escaped, and the colours suit light and dark themes.
-"""
+"""`ot.show` and `ot.browse`: answers, previews and explanations as HTML. Users' text is always escaped."""
 
 import json
 import math
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -17,28 +13,12 @@ from ontarget.data.cells import as_list
 from ontarget.data.frames import golds
 from ontarget.errors import check_columns, check_number
 from ontarget.report import labels
+from ontarget.report.hypertext import View, block, highlight, lines, note, small, table
 from ontarget.scoring.groups import choose_keys
 from ontarget.values import has_text
 
-_CSS = """<style>
-.ot {width: 100%}
-.ot table {width: 100%; table-layout: auto !important}
-.ot td, .ot th {text-align: start !important; vertical-align: top !important; max-width: none !important}
-.ot .text {white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: plaintext; text-align: start}
-.ot mark {background: rgba(230, 159, 0, .4); color: inherit}
-.ot .token {border-right: 1px solid rgba(128, 128, 128, .4)}
-.ot .verdict {padding: 0 .4em; border-radius: .3em; white-space: nowrap; background: rgba(213, 94, 0, .3)}
-.ot .ok {background: rgba(0, 114, 178, .3)}
-.ot .unanswered {background: rgba(128, 128, 128, .3)}
-.ot small {opacity: .75}
-.ot label {margin-inline-end: 2em; white-space: nowrap}
-.ot input {vertical-align: middle}
-</style>"""
-_KEY = (
-    '<p><small>Key: <span class="token">a token</span> that the model would have chosen too; '
-    '<mark class="token">a token</mark> where the method overruled it. Percentages are each stream\'s probabilities.'
-    "</small></p>"
-)
+_VERDICT_COLOURS = {"ok": "rgba(0,114,178,.3)", UNANSWERED: "rgba(128,128,128,.3)"}
+_FAILURE_COLOUR = "rgba(213,94,0,.3)"
 _MOST_PAGES = 200  # that a slider carries in a notebook, over all its settings
 _ON_SLIDE = (
     "const [setting, page] = this.querySelectorAll('input'), outputs = this.querySelectorAll('output');"
@@ -46,22 +26,11 @@ _ON_SLIDE = (
     "outputs[0].textContent = name; outputs[1].textContent = page.value;"
     "this.lastElementChild.innerHTML = pages[page.value - 1];"
 )
-
-
-@dataclass(repr=False)
-class View:
-    body: str
-
-    def _repr_html_(self) -> str:
-        html = f'<div class="ot tex2jax_ignore mathjax_ignore">{_CSS}{self.body}</div>'
-        return html.encode(errors="replace").decode()  # a notebook cannot hold a lone surrogate
-
-    def __repr__(self) -> str:
-        return "<ontarget view: shown in a notebook>"
-
-
-def note(text: str) -> View:
-    return View(f"<small>{escape(text)}</small>")
+_OPENS_SLIDER = (  # not a link, which JupyterLab would take for a file's
+    'role="button" tabindex="0" style="cursor:pointer;text-decoration:underline" data-lm-suppress-shortcuts '
+    """onclick="const box = this.closest('[data-slider]'); box.innerHTML = box.dataset.slider" """
+    """onkeydown="if (event.key == 'Enter') this.click()\""""
+)
 
 
 def show(frame: pd.DataFrame, *, limit: int = 20) -> View:
@@ -74,7 +43,17 @@ def show(frame: pd.DataFrame, *, limit: int = 20) -> View:
     shown = frame.head(limit)
     body = _preview_table(shown) if "stream" in frame else _answer_table(frame, len(shown))
     more = "; limit= shows more" if len(shown) < len(frame) else ""
-    return View(f"{body}<small>{len(shown)} of {len(frame)} rows{more}</small>")
+    return View(body + note(f"{len(shown)} of {len(frame)} rows{more}"))
+
+
+def plain_table(frame: pd.DataFrame) -> View:
+    """Show any small frame with its index. pandas' own HTML does not survive sanitising."""
+    rows = []
+    for name, *cells in frame.itertuples():
+        texts = [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells]
+        rows.append([_text(name), *map(escape, texts)])
+    header = [frame.columns.name or frame.index.name or "", *frame.columns]
+    return View(table([escape(str(name)) for name in header], rows, align="end"))
 
 
 def _text(value: Any, spans: Any = ()) -> str:
@@ -86,45 +65,44 @@ def _text(value: Any, spans: Any = ()) -> str:
     parts = []
     done = 0
     for start, end in spans:
-        parts.append(escape(text[done:start]))
-        parts.append(f"<mark>{escape(text[max(done, start) : end])}</mark>")
+        parts.append(lines(text[done:start]))
+        parts.append(highlight(text[max(done, start) : end]))
         done = max(done, end)
-    parts.append(escape(text[done:]))
-    return f'<div class="text" dir="auto">{"".join(parts)}</div>'
+    parts.append(lines(text[done:]))
+    return block("".join(parts))
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
-    """Return a table of cells that are HTML already."""
-    lines = ["<thead><tr>" + "".join(f"<th>{escape(name)}</th>" for name in header) + "</tr></thead>"]
-    for row in rows:
-        lines.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>")
-    return f"<table>{''.join(lines)}</table>"
+    return table([escape(name) for name in header], rows)
+
+
+def _badge(verdict: str) -> str:
+    colour = _VERDICT_COLOURS.get(verdict, _FAILURE_COLOUR)
+    return f'<code style="font:inherit;padding:0 .4em;white-space:nowrap;background:{colour}">{escape(verdict)}</code>'
 
 
 def _prompt_cell(row: dict) -> str:
     text = row["source_text"] if has_text(row.get("source_text")) else row.get("prompt", "")
-    cell = f"<small>wanted: {escape(str(languages.wanted(row)))}</small>{_text(text)}"
+    cell = note(f"wanted: {languages.wanted(row)}") + _text(text)
     if has_text(row.get("reference")):
-        cell += f"<small>reference</small>{_text(row['reference'])}"
+        cell += note("reference") + _text(row["reference"])
     right_answers = golds(row.get("gold"))
     if right_answers:
-        cell += f"<small>right answer</small>{_text('; '.join(right_answers))}"
+        cell += note("right answer") + _text("; ".join(right_answers))
     return cell
 
 
 def _answer_cell(row: dict) -> str:
     if row.get("finish") == UNANSWERED:
         reason = row[UNANSWERED] if has_text(row.get(UNANSWERED)) else ""
-        return f'<span class="verdict unanswered">unanswered</span> <small>{escape(reason)}</small>'
-    cell = ""
-    verdict = row.get("verdict", "")
-    if has_text(verdict):
-        classes = "verdict ok" if verdict == "ok" else "verdict"
-        cell += f'<span class="{classes}">{escape(verdict)}</span>'
+        return block(f"{_badge(UNANSWERED)} {small(reason)}")
+    marks = []
+    if has_text(row.get("verdict")):
+        marks.append(_badge(row["verdict"]))
     kind = row.get(labels.kind_column(row), "")
     if has_text(kind) and "rules_version" in row:  # else the column is the user's own
-        cell += f" <small>{escape(kind)}</small>"
-    return cell + _text(row["answer"], row.get("spans"))
+        marks.append(small(kind))
+    return block(" ".join(marks)) + _text(row["answer"], row.get("spans"))
 
 
 def _system_columns(answers: pd.DataFrame, prompt_columns: list[str]) -> list[str]:
@@ -159,43 +137,51 @@ def _explanation(steps: pd.DataFrame) -> View:
     tokens = []
     rows = []
     for step in steps.to_dict("records"):
-        tag = "mark" if step["overruled"] else "span"
         hint = f"step {step['step']}; the model chose {step['model_choice']!r}"
-        tokens.append(f'<{tag} class="token" title="{escape(hint)}">{escape(step["token"])}</{tag}>')
+        token = highlight(step["token"], hint=hint) if step["overruled"] else lines(step["token"])
+        tokens.append(f'<span style="border-right:1px solid grey" title="{escape(hint)}">{token}</span>')
         if step["overruled"]:
             choices = [_text(repr(step["token"])), _text(repr(step["model_choice"]))]
             candidates = [_probabilities(step["candidates"][stream]) for stream in streams]
             masked = _probabilities(step["removed"])
             if masked:
-                masked += f"<br><small>{step['removed_mass']:.0%} in all</small>"
+                masked += note(f"{step['removed_mass']:.0%} in all")
             rows.append([str(step["step"]), *choices, *candidates, masked])
 
-    body = f'<div class="text" dir="auto">{"".join(tokens)}</div>{_KEY}'
-    body += f"<p><small>The method overruled the model at {len(rows)} of {len(steps)} tokens.</small></p>"
+    body = block("".join(tokens))
+    body += note(f"The method overruled the model at {len(rows)} of {len(steps)} tokens, which are highlighted.")
     if rows:
         body += _table(["step", "chosen", "instead of", *streams, "masked"], rows)
+        body += note("Percentages are each stream's probabilities.")
     if "rewinds" in steps:
         body += _rewinds(steps)
     return View(body)
 
 
 def _probabilities(tokens: list[tuple[str, float]]) -> str:
-    return "<br>".join(f"<bdi>{escape(repr(token))}</bdi> <small>{p:.0%}</small>" for token, p in tokens)
+    return "".join(_remarked(repr(token), f"{p:.0%}") for token, p in tokens)
+
+
+def _remarked(text: str, remark: str) -> str:
+    return block(f'<span dir="auto">{lines(text)}</span> {small(remark)}')
 
 
 def _rewinds(steps: pd.DataFrame) -> str:
     rows = {}
     for step, rewinds in zip(steps["step"], steps["rewinds"]):
         for rewind in rewinds:
-            tried = "<br>".join(f"<bdi>{escape(text)}</bdi> <small>{fate}</small>" for text, fate in rewind["tried"])
+            tried = "".join(_remarked(text, fate) for text, fate in rewind["tried"])
             rows[rewind["number"]] = [str(step), _text(rewind["abandoned"]), rewind["verdict"], tried]
     if not rows:
-        return "<p><small>It never went back.</small></p>"
+        return note("It never went back.")
     return _table(["back to step", "given up", "why", "tried"], [rows[number] for number in sorted(rows)])
 
 
 class Browser:
-    """Answers under a slider, in plain HTML that outlives the kernel. Without scripts, the first position shows."""
+    """A sweep's answers, in plain HTML that outlives the kernel.
+
+    It shows the first prompts at every value. A sanitiser would print a slider's tags as text, so a button opens that.
+    """
 
     def __init__(self, scored: pd.DataFrame, setting: str, page_size: int) -> None:
         self.setting = setting
@@ -219,7 +205,20 @@ class Browser:
             rows[answer["_prompt"]][1 + systems.index(answer["_system"])] += _answer_cell(answer)
         return View(_table(["prompt", *systems], [rows[prompt] for prompt in sorted(rows)]))
 
-    def _repr_mimebundle_(self, **_: Any) -> dict:
+    def _at_every_value(self) -> str:
+        """Return the first page of prompts. Methods that gave the same answer share it."""
+        first_page = self.scored[self.scored["_prompt"] < self.page_size]
+        rows = []
+        for _, answers in first_page.groupby("_prompt"):
+            records = answers.sort_values(self.setting, na_position="first", kind="stable").to_dict("records")
+            systems: dict[str, list[str]] = {}
+            for answer in records:
+                systems.setdefault(_answer_cell(answer), []).append(answer["_system"])
+            cells = [note("; ".join(names)) + cell for cell, names in systems.items()]
+            rows.append([_prompt_cell(records[0]), "".join(cells)])
+        return _table(["prompt", "answers"], rows)
+
+    def _slider(self) -> str:
         prompts = self.scored["_prompt"].nunique()
         pages = min(math.ceil(prompts / self.page_size), max(1, _MOST_PAGES // len(self.values)))
         positions = []
@@ -237,16 +236,22 @@ class Browser:
         )
         carried = pages * self.page_size
         if carried < prompts:
-            controls += f" <small>The first {carried} of {prompts} prompts; .view(value, page) has the rest.</small>"
+            controls += small(f" The first {carried} of {prompts} prompts; .view(value, page) has the rest.")
         stored = escape(json.dumps(positions))
         # JupyterLab would take the arrow keys for itself.
         opening = f'<div data-views="{stored}" oninput="{_ON_SLIDE}" onkeydown="event.stopPropagation()">'
-        body = f"{opening}<p data-lm-suppress-shortcuts>{controls}</p><div>{first_pages[0]}</div></div>"
+        return f"{opening}<p data-lm-suppress-shortcuts>{controls}</p><div>{first_pages[0]}</div></div>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict:
+        setting = escape(SYMBOLS.get(self.setting, self.setting))
+        button = f"<b {_OPENS_SLIDER}>Open the slider over {setting}.</b>"
+        offer = block(f"{button} {small('It has the other prompts too, and works in a trusted notebook.')}")
+        body = f'<div data-slider="{escape(self._slider())}">{offer}{self._at_every_value()}</div>'
         return {"text/html": View(body)._repr_html_(), "text/plain": f"Answers by {self.setting}"}
 
 
 def browse(scored: pd.DataFrame, setting: str, *, page_size: int = 4) -> Browser:
-    """Show a finished sweep's answers side by side, under a slider over `setting`. It runs no model."""
+    """Show a finished sweep's answers at each value of `setting`, with a slider over it. It runs no model."""
     check_columns(scored, ["id", "method", "answer", "language", setting], "browse")
     check_columns(scored.dropna(subset=setting), [], f"browse over {setting}")
     check_number("page_size", page_size, 1, whole=True)
