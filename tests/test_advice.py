@@ -117,7 +117,7 @@ def test_choose_and_recommend_go_over_all_answers():
 def test_advice_reads_the_corrected_test_and_names_methods_by_title():
     scored = answers(Vanilla=(30, 60), prompt=(30, 60), new=(36, 60))
     titled = scored.assign(method_label=scored["method"], method_title=scored["method"].str.upper())
-    assert advice(titled).startswith("Do nothing") and "corrected p = 0.0" in advice(titled)
+    assert "VANILLA has 50%" in advice(titled) and "corrected p = 0.0" in advice(titled)
     assert advice(titled[titled["method"] != "Vanilla"], ["prompt"]).startswith("Use NEW: 60%")
     assert advice(titled[titled["method"] != "Vanilla"].replace({"method": {"new": "mine"}}), ["prompt"]).startswith(
         "Use mine"
@@ -140,7 +140,24 @@ def test_six_prompts_are_too_few_and_the_leader_is_the_best_of_all():
     said = advice(few)
     assert said.startswith("Too few prompts to tell; about 29 are needed") and "Do nothing" not in said
     assert "prompt is ahead, with 67% useful" in said and "Guard" not in said
-    assert advice(few.assign(verdict="ok")).startswith("Too few prompts to tell; about 48 are needed")
+    assert said.count("about") == 1
+
+
+@pytest.mark.parametrize(
+    ("counts", "size", "opening"),
+    [
+        ((6, 6, 6), 6, "Too few prompts to tell; about"),  # a tie
+        ((1, 1, 5), 6, "Too few prompts to tell; about"),
+        ((24, 3, 2), 24, "Do nothing"),  # there is no room for a gain
+        ((30, 30, 30), 60, "Do nothing"),
+    ],
+)
+def test_too_few_goes_by_the_intervals_whatever_the_test(counts, size, opening):
+    scored = answers(**{method: (count, 60) for method, count in zip(["Vanilla", "prompt", "Guard"], counts)})
+    scored = scored[scored["question"] < size]
+    unpaired = scored.assign(question=scored["method"] + scored["question"].map(str))
+    for said in (advice(scored), advice(scored, ["prompt"]), advice(unpaired)):
+        assert said.startswith(opening)
 
 
 def test_a_finding_says_how_many_prompts_a_gap_needs():

@@ -97,6 +97,9 @@ def test_charts_of_one_method_keep_the_languages_and_say_when_nothing_failed():
     assert ot.plot.verdicts(both).data["system"].tolist() == ["a, fr", "a, de", "b, fr", "b, de"]
     for plot in (ot.plot.kinds, ot.plot.switches):
         assert [text.get_text() for text in plot(scored).figure.axes[0].texts] == ["No answer left its language"]
+        assert (
+            plot(ot.score(scored.assign(answer=""))).figure.axes[0].texts[0].get_text() == "No answer could be judged"
+        )
         assert not plot(ot.score(scored.assign(answer=ENGLISH))).figure.axes[0].texts
 
 

@@ -95,3 +95,8 @@ def test_the_finding_of_a_run_sets_its_systems_apart():
     scored = ot.score(ANSWERS.rename(columns={"arm": "method"}))
     assert write_up.by_system(scored) == "On target: old 100% (n = 2); new 0% (n = 2)."
     assert write_up.by_system(scored[scored["method"] == "new"]).startswith("0 of 2 answers are on target.")
+
+
+def test_a_folder_that_latex_cannot_name_keeps_its_latex_tables():
+    execute("paper_tables", "smoke", output_dir="نتائج")
+    assert "From the run paper" in Path("نتائج/figures/main_table.tex").read_text()

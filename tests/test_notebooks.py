@@ -217,7 +217,7 @@ def test_compare_methods_goes_by_useful_answers_where_there_is_gold(folders, tmp
     ran = execute("compare_methods", "smoke", model=tuned, base=base, data="passages", output_dir=str(tmp_path))
     said = capsys.readouterr().out
     assert list(ran["summary"]["metric"].unique()[:2]) == ["useful", "correct"]
-    assert "Chosen on dev by Useful" in said and "Do nothing: Vanilla has 0% useful" in said
+    assert "Chosen on dev by Useful" in said and "So far: Vanilla has 0% useful" in said
 
 
 @pytest.mark.slow

@@ -93,7 +93,7 @@ def test_holms_correction_by_hand():
     assert holm(p).to_dict() == pytest.approx({"a": 0.12, "b": 0.05, "c": 0.12, "d": 1, "e": 1})
 
 
-@pytest.mark.parametrize(("others", "advice"), [({}, "Use new"), ({"b": 2}, "Use new"), ({"b": 19}, "None beats")])
+@pytest.mark.parametrize(("others", "advice"), [({}, "Use new"), ({"b": 2}, "Use new"), ({"b": 19}, "Too few")])
 def test_a_recommendation_pays_for_every_remedy_tried(others, advice):
     passed = {"prompt": 20, "new": 26, **others}  # p = 2 / 2**6 for the new one
     scored = verdicts(**{name: [1] * count + [0] * (40 - count) for name, count in passed.items()})
@@ -105,7 +105,7 @@ def test_choosing_and_recommending():
     mild, strong = ot.sweep(ot.PMI, alpha=[0.1, 0.5])
     assert ot.choose(verdicts(**{mild.label: [1, 0], strong.label: [1, 1]}), {"PMI": [mild, strong]}) == {"PMI": strong}
     assert ot.choose(verdicts(**{mild.label: [1, 0], strong.label: [0, 1]}), {"PMI": [mild, strong]}) == {"PMI": mild}
-    for ahead, advice in ((2, "None beats a plain language prompt"), (12, "Use new")):
+    for ahead, advice in ((2, "Too few prompts to tell"), (12, "Use new")):
         scored = verdicts(prompt=[0] * 15 + [1] * 15, new=[1] * ahead + [0] * (15 - ahead) + [1] * 15)
         scored["finish"] = scored["method"].map({"prompt": "stop", "new": "length"})
         said = ot.recommend(

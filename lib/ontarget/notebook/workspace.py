@@ -26,6 +26,7 @@ from ontarget.errors import InputError, check_choice
 from ontarget.notebook import parameters, write_up
 from ontarget.notebook.scorer import Scorer
 from ontarget.report import hypertext
+from ontarget.report.latex import latex
 from ontarget.report.tables import Table
 from ontarget.storage import DATA, NOTEBOOKS, replacing, write_json, writing_to
 from ontarget.values import digest
@@ -213,7 +214,12 @@ class Workspace:
         """Return the name of the run whose figures go to this folder, such as `train_pip_2`."""
         if not self._values["output_dir"]:
             return figures.name
-        return f"{self.name} in {figures.resolve().parent.name}{figures.name.removeprefix('figures')}"
+        name = f"{self.name} in {figures.resolve().parent.name}{figures.name.removeprefix('figures')}"
+        try:
+            latex(name)
+        except InputError:  # as for a folder in Arabic, which must not cost the tables their LaTeX
+            return self.name
+        return name
 
     def _save_figures(self, folder: Path, card: dict, paragraph: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Replace the folder whole. Files that the user has put there stay."""

@@ -20,7 +20,7 @@ from ontarget.notebook.inputs import MODEL_WRITTEN
 from ontarget.report import labels
 from ontarget.report.latex import breakable_latex
 from ontarget.report.tables import Table, table
-from ontarget.scoring.advice import choose, roughly
+from ontarget.scoring.advice import choose, is_within_reach, roughly
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.metrics import Metric
 from ontarget.scoring.summary import is_selected, summarize
@@ -127,7 +127,7 @@ def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     is_sure = is_tested & (rivals["p_holm"] < 0.05)
     is_ahead = metric.sign * (rivals["value"] - baseline["value"]) > 0
     needed = labels.notes_column(rivals, "n_needed").astype(float)
-    needs_more = is_tested & ~is_sure & (needed > rivals["n"])
+    needs_more = is_tested & ~is_sure & is_within_reach(needed, rivals["n"])
     too_few = "Too few prompts to tell"
     if needs_more.any():
         too_few += f" (about {roughly(needed[needs_more].min())} are needed for the clearest gap)"

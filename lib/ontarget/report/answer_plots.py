@@ -29,7 +29,6 @@ from ontarget.values import several
 
 Columns = str | Sequence[str]
 _WARM = ("#D55E00", "#E69F00", "#882255", "#CC79A7", "#F0E442", "#333333", "#999999")  # no failure is green or blue
-_NO_FAILURE = "No answer left its language"
 _NOT_GREEN = (0, 1, 3, 4, 6, 8)  # among the looks of lines
 _LANGUAGES = ("en", *languages.PAPER_LANGUAGES, "ru", "hi", "tr", "it", "id")  # in the order of their looks
 
@@ -52,6 +51,12 @@ def _answers_and_keys(
             by.append("language")
     conditions = [column for column in several(pool) if column != "method"]  # only `by` parts methods
     return answers, choose_keys(answers, by, conditions, average=False)
+
+
+def _why_empty(answers: pd.DataFrame) -> str:
+    """Return why a panel of these answers shows no failure."""
+    has_language = ~answers.filter(["verdict"]).isin(["empty", "undetermined"]).any(axis=1)
+    return "No answer left its language" if has_language.any() else "No answer could be judged"
 
 
 def _shares(systems: pd.Series, values: pd.Series, names: Sequence[str]) -> pd.DataFrame:
@@ -80,7 +85,7 @@ def _stacked(answers: pd.DataFrame, keys: list[str], column: str, colours: dict[
             label_rows(axis, order)
             mark_missing(axis, order, set(shown))
             if not shares[list(colours)].any(axis=None):
-                mark_empty(axis, _NO_FAILURE)
+                mark_empty(axis, _why_empty(answers[panels == panel]))
             title_panel(axis, panel)
             axis.set_xlabel("Share of answers (%)")
         axes[0].set_xlim(0, 100 if "ok" in colours else max(1.0, axes[0].get_xlim()[1]))
@@ -134,7 +139,7 @@ def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns =
                 axis.plot(points, curve["switched"], **line, **look(1))
                 title_panel(axis, system)
                 if not curve["switched"].any():
-                    mark_empty(axis, _NO_FAILURE)
+                    mark_empty(axis, _why_empty(answers[systems == system]))
             axes[0].set(**limits)
             figure.supxlabel(x_label, fontsize=7)
             figure.supylabel(y_label, fontsize=7)
@@ -145,7 +150,7 @@ def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns =
                 (handles[system],) = axis.plot(points, curve["switched"], **line, **look(i))
             axis.set(xlabel=x_label, ylabel=y_label, **limits)
             if places.isna().all():
-                mark_empty(axis, _NO_FAILURE)
+                mark_empty(axis, _why_empty(answers))
             legend(figure, handles)
     return Chart(figure, pd.concat(curves.values(), ignore_index=True))
 

@@ -50,7 +50,7 @@ def plain_table(frame: pd.DataFrame) -> View:
     """Show any small frame with its index. pandas' own HTML does not survive sanitising."""
     rows = []
     for name, *cells in frame.itertuples():
-        texts = [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells]
+        texts = [f"{round(cell, 4):g}" if isinstance(cell, float) else str(cell) for cell in cells]
         rows.append([_text(name), *map(escape, texts)])
     header = [frame.columns.name or frame.index.name or "", *frame.columns]
     return View(table([escape(str(name)) for name in header], rows, align="end"))

@@ -21,8 +21,9 @@ SENSE = ("useful", "chrf", "judge", "correct", "comet", "spbleu", "bleu", "bleu_
 FAITHFULNESS = ("faithful", "faithful_changes", "meaning")  # without gold or references, a remedy must keep these
 NO_REMEDY = "Vanilla"
 LARGE_HARM = 0.1  # a rate that worsens by this much is named, significant or not
-LARGE_GAIN = 0.2  # a sample that cannot show a rate rising by this much is too small to advise on
-_FEW_PROMPTS = 30
+LARGE_GAIN = 0.2  # in a rate, or as a share of any other value. A sample that may hide one is too small to advise on
+_MOST_GROWTH = 20  # of a sample, that we would suggest
+_Z_OF_INTERVALS = 1.96
 
 
 def deciding_metric(rows: pd.DataFrame) -> str:
@@ -161,26 +162,31 @@ def _advice_without_winner(results: "_Results") -> list[str]:
     helpful = results.better_than_nothing()
     advised = prompt if helpful or results.references == [prompt] else NO_REMEDY
     leader = results.leader(advised)
-    opening = _opening(advised, leader, results)
+    is_too_few = not helpful and results.n_to_tell(advised) > results.n(advised)
+    if is_too_few and results.has_several_seeds():
+        opening = "Too few prompts or seeds to tell. So far"
+    elif is_too_few:
+        opening = f"Too few prompts to tell; about {roughly(results.n_to_tell(advised))} are needed. So far"
+    else:
+        opening = "Do nothing" if advised == NO_REMEDY else "None beats a plain language prompt"
+
     sentences = [f"{opening}: {results.name(advised)} has {results.score(advised)} (n = {results.n(advised)})."]
     if helpful:
         sentences.append(f"{results.name(helpful)} beats doing nothing, which has {results.score(NO_REMEDY)}.")
     elif prompt in results.references and prompt not in (advised, leader):
         sentences.append(f"No remedy is shown to beat it, nor is the language prompt, with {results.score(prompt)}.")
-
     if leader:
         doubt = _why_no_winner(leader, advised, results)
         sentences.append(f"{results.name(leader)} is ahead, with {results.score(leader)}, but {doubt}.")
+        needed = results.n_needed(leader, advised)
+        if not is_too_few and is_within_reach(needed, results.n(leader)):
+            sentences.append(f"About {roughly(needed)} prompts would show such a lead over {results.name(advised)}.")
     return sentences
 
 
-def _opening(advised: str, leader: str | None, results: "_Results") -> str:
-    """Return the advice in a few words. A sample that could not show a large gain supports none."""
-    if advised == results.plainest:
-        needed = results.n_for_large_gain(advised, leader)
-        if needed > results.n(advised):
-            return f"Too few prompts to tell; about {roughly(needed)} are needed. So far"
-    return "Do nothing" if advised == NO_REMEDY else "None beats a plain language prompt"
+def is_within_reach(needed: Any, n: Any) -> Any:
+    """Return whether a gap needs a larger sample than this, but not so large a one that the gap is next to none."""
+    return (n < needed) & (needed <= _MOST_GROWTH * n)
 
 
 def roughly(count: float) -> str:
@@ -198,9 +204,7 @@ def _why_no_winner(method: str, advised: str, results: "_Results") -> str:
     p_holm = results.p_holm(results.gain, method, other)
     if pd.isna(p_holm):
         return f"could not be tested against {name}"
-    needed = results.n_needed(method, other)
-    advice = f"; about {roughly(needed)} prompts would show such a gap" if needed > results.n(method) else ""
-    return f"by too little to tell from {name} (corrected p = {p_holm:.2f}{advice})"
+    return f"by too little to tell from {name} (corrected p = {p_holm:.2f})"
 
 
 class _Results:
@@ -289,21 +293,46 @@ class _Results:
     def n(self, method: str) -> int:
         return self.gains.loc[method, "n"]
 
-    def n_for_large_gain(self, advised: str, leader: str | None) -> float:
-        """Return the sample that would show a large gain: the leader's or, among a few prompts, any. Else NaN."""
-        if not self.metrics[self.gain].rate:
-            return self.n_needed(leader, advised) if leader and self.n(advised) < _FEW_PROMPTS else math.nan
-        if leader and round(self._shortfall(self.gain, advised, leader), 9) >= LARGE_GAIN:
-            return self.n_needed(leader, advised)
-        if self.n(advised) < _FEW_PROMPTS:
-            return sample_factor(math.sqrt(LARGE_GAIN), max(1, len(self.gains) - 1))  # the z of a single prompt
-        return math.nan
+    def has_several_seeds(self) -> bool:
+        return bool((self.gains.reindex(columns=["n_seeds"])["n_seeds"] > 1).any())
+
+    def _contenders(self, advised: str) -> list[str]:
+        """Return the other methods that keep their sense, the language prompt among them, with the best first."""
+        sound = [method for method in self.references if not self.lost_sense(method)] + self.sound_remedies
+        others = [method for method in sound if method != advised]
+        return sorted(others, key=lambda method: self._shortfall(self.gain, method, advised))
 
     def leader(self, advised: str) -> str | None:
-        """Return the best method that keeps its sense, be it the language prompt, if it is ahead of `advised`."""
-        contenders = [method for method in self.references if not self.lost_sense(method)] + self.sound_remedies
-        ahead = [method for method in contenders if self.is_ahead(method, advised)]
-        return max(ahead, key=lambda method: self._shortfall(self.gain, advised, method), default=None)
+        return next((method for method in self._contenders(advised) if self.is_ahead(method, advised)), None)
+
+    def _large_gain(self, advised: str) -> float:
+        return LARGE_GAIN if self.metrics[self.gain].rate else LARGE_GAIN * abs(self.gains.loc[advised, "value"])
+
+    def _margin(self, method: str, other: str) -> float:
+        """Return how much larger the method's lead may be than it seems, from the two intervals, after Newcombe."""
+        better, worse = ("high", "low") if self.metrics[self.gain].sign > 0 else ("low", "high")
+        upward = self.gains.loc[method, better] - self.gains.loc[method, "value"]
+        downward = self.gains.loc[other, worse] - self.gains.loc[other, "value"]
+        return math.hypot(upward, downward)
+
+    def n_to_tell(self, advised: str) -> float:
+        """Return about the sample that would show the best other method's lead, or else a large one.
+
+        It is 0 where the intervals leave no room for a large gain.
+        """
+        best = next(iter(self._contenders(advised)), None)
+        large_gain = self._large_gain(advised)
+        if best is None or not large_gain:
+            return 0
+        lead = self._shortfall(self.gain, advised, best)
+        if lead + self._margin(best, advised) <= large_gain:
+            return 0
+        by_test = self.n_needed(best, advised)
+        if lead > 0 and is_within_reach(by_test, self.n(advised)):
+            return by_test
+        error = self._margin(advised, best) / _Z_OF_INTERVALS
+        factor_at_one_error = sample_factor(1, len(self.gains) - 1)
+        return self.n(advised) * factor_at_one_error * (error / max(large_gain, lead)) ** 2
 
     def lost_sense(self, method: str) -> str | None:
         """Describe a loss of meaning or, where the gain is one of language, of any measure of sense."""

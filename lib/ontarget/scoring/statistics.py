@@ -282,7 +282,10 @@ def paired_sample_factor(rival: Sample, baseline: Sample, rivals: int) -> float:
     gap = pairs.gaps(0.0).item()
     if not abs(gap) > pairs.tolerance:
         return np.nan
-    shares = (gap - pairs.gaps(pairs.differences.toarray())) / 2  # each question's share of the gap
+    questions, width = pairs.differences.shape
+    step = max(1, _MAX_WEIGHTS // width)
+    swapped = [pairs.gaps(pairs.differences[start : start + step].toarray()) for start in range(0, questions, step)]
+    shares = (gap - np.concatenate(swapped)) / 2  # each question's share of the gap
     return sample_factor(gap / np.linalg.norm(shares), rivals)
 
 
