@@ -117,7 +117,8 @@ def test_choose_and_recommend_go_over_all_answers():
 def test_advice_reads_the_corrected_test_and_names_methods_by_title():
     scored = answers(Vanilla=(30, 60), prompt=(30, 60), new=(36, 60))
     titled = scored.assign(method_label=scored["method"], method_title=scored["method"].str.upper())
-    assert "VANILLA has 50%" in advice(titled) and "corrected p = 0.0" in advice(titled)
+    assert advice(titled).startswith("Too few prompts to tell; about 96 are needed. So far: VANILLA has 50%")
+    assert "corrected p = 0.0" in advice(titled)
     assert advice(titled[titled["method"] != "Vanilla"], ["prompt"]).startswith("Use NEW: 60%")
     assert advice(titled[titled["method"] != "Vanilla"].replace({"method": {"new": "mine"}}), ["prompt"]).startswith(
         "Use mine"

@@ -224,11 +224,12 @@ class Workspace:
     def _save_figures(self, folder: Path, card: dict, paragraph: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Replace the folder whole. Files that the user has put there stay."""
         written_before = [CARD, *_read_card(folder / CARD).get("files", [])]
+        origin = f"From the run {self._run_name(folder)}."
         with replacing(folder) as partial:
             partial.mkdir()
             for name, exhibit in self._exhibits.items():
                 if isinstance(exhibit, Table):
-                    exhibit = exhibit.noting(f"From the run {self._run_name(folder)}.")
+                    exhibit = exhibit.noting(origin)
                 exhibit.save(partial / name)
             for name, frame in tables.items():
                 write(frame, partial / f"{name}.csv")

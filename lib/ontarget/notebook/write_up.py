@@ -126,20 +126,22 @@ def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     is_tested = rivals["p_holm"].notna()
     is_sure = is_tested & (rivals["p_holm"] < 0.05)
     is_ahead = metric.sign * (rivals["value"] - baseline["value"]) > 0
-    needed = labels.notes_column(rivals, "n_needed").astype(float)
+    is_unsure = is_tested & ~is_sure
     is_apart = rivals["value"].map(lambda value: figure(metric, value)) != figure(metric, baseline["value"])
-    needs_more = is_tested & ~is_sure & is_apart & is_within_reach(needed, rivals["n"])
-    too_few = "Too few prompts to tell"
+    needs_more = is_unsure & is_apart
     if (labels.notes_column(rows, "n_seeds") > 1).any():
-        needs_more = is_tested & ~is_sure & is_apart
         too_few = "Too few prompts or seeds to tell"
-    elif needs_more.any():
-        too_few += f" (about {roughly(needed[needs_more].min())} are needed for the clearest gap)"
+    else:
+        needed = labels.notes_column(rivals, "n_needed").astype(float)
+        needs_more &= is_within_reach(needed, rivals["n"])
+        too_few = "Too few prompts to tell"
+        if needs_more.any():
+            too_few += f" (about {roughly(needed[needs_more].min())} are needed for the clearest gap)"
     outcomes = {
         "Better": is_sure & is_ahead,
         "Worse": is_sure & ~is_ahead,
         too_few: needs_more,
-        "Too close to tell": is_tested & ~is_sure & ~needs_more,
+        "Too close to tell": is_unsure & ~needs_more,
         "Not tested": ~is_tested,
     }
     sentences = [f"{with_values(rows[is_baseline])} (n = {baseline['n']})."]

@@ -53,7 +53,7 @@ def plain_table(frame: pd.DataFrame) -> View:
         texts = [f"{round(cell, 4):g}" if isinstance(cell, float) else str(cell) for cell in cells]
         rows.append([_text(name), *map(escape, texts)])
     header = [frame.columns.name or frame.index.name or "", *frame.columns]
-    return View(table([escape(str(name)) for name in header], rows, align="end"))
+    return View(_table(list(map(str, header)), rows, align="end"))
 
 
 def _text(value: Any, spans: Any = ()) -> str:
@@ -72,8 +72,8 @@ def _text(value: Any, spans: Any = ()) -> str:
     return block("".join(parts))
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return table([escape(name) for name in header], rows)
+def _table(header: list[str], rows: list[list[str]], align: str = "start") -> str:
+    return table([escape(name) for name in header], rows, align=align)
 
 
 def _badge(verdict: str) -> str:

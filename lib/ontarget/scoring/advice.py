@@ -162,11 +162,12 @@ def _advice_without_winner(results: "_Results") -> list[str]:
     helpful = results.better_than_nothing()
     advised = prompt if helpful or results.references == [prompt] else NO_REMEDY
     leader = results.leader(advised)
-    is_too_few = not helpful and results.n_to_tell(advised) > results.n(advised)
+    n_to_tell = 0 if helpful else results.n_to_tell(advised)
+    is_too_few = n_to_tell > results.n(advised)
     if is_too_few and results.has_several_seeds():
         opening = "Too few prompts or seeds to tell. So far"
     elif is_too_few:
-        opening = f"Too few prompts to tell; about {roughly(results.n_to_tell(advised))} are needed. So far"
+        opening = f"Too few prompts to tell; about {roughly(n_to_tell)} are needed. So far"
     else:
         opening = "Do nothing" if advised == NO_REMEDY else "None beats a plain language prompt"
 
