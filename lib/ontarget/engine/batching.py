@@ -219,9 +219,9 @@ class Scheduler:
             sizes = next_sizes
             expected = next_expected
         if admitted:
-            self.attempted_bytes = self._bytes(sizes)
+            self.attempted_bytes = self._expected_bytes(sizes, expected)
             self.admitted_since_failure += len(admitted)
-            self.engine.admit(admitted)
+            self.engine.admit(admitted, expected)
 
     def _fullness(self, sizes: Sizes, expected: dict[bool, float], prompts: int) -> float:
         """Return how full such a batch would be, by whichever limit is nearest. 1 is full."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -56,7 +56,7 @@ class Engine:
     def can_admit(self) -> bool:
         return not self.searches or not self.is_hybrid
 
-    def admit(self, searches: Sequence[Search]) -> None:
+    def admit(self, searches: Sequence[Search], expected_slots: Mapping[bool, float] | None = None) -> None:
         """Take up searches where they stand. The tokens that a hypothesis has already are read with its prompt."""
         self.searches += searches
         contexts = {hypothesis: hypothesis.contexts() for hypothesis in _hypotheses(searches)}
@@ -66,7 +66,7 @@ class Engine:
                 by_lane[stream.base].append(stream)
         slots: dict[Stream, int] = {}
         for base, streams in by_lane.items():
-            slots |= self.lanes[base].admit(streams)
+            slots |= self.lanes[base].admit(streams, expected_slots[base] if expected_slots else 0)
         for hypothesis, streams in contexts.items():
             hypothesis.slots = tuple(slots[stream] for stream in streams)
             hypothesis.cached = hypothesis.tokens

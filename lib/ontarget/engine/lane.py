@@ -156,22 +156,27 @@ class Lane:
     def clear(self) -> None:
         self.streams: list[Stream] = []  # what each slot begins with
         self.lengths: list[int] = []  # the tokens in each slot
+        self.slots = 0  # that the cache shows
         self.columns = 0  # the width of the batch, padding included
         self.cache = self.reader.empty_cache()
         self.table = Table(torch.empty(0, self.reader.vocabulary, device=self.reader.output_device))
 
-    def admit(self, streams: Sequence[Stream]) -> dict[Stream, int]:
-        """Read each distinct stream into a new slot, and return the slots."""
+    def admit(self, streams: Sequence[Stream], expected_slots: float = 0) -> dict[Stream, int]:
+        """Read each distinct stream into a new slot, and return the slots.
+
+        The cache gets room for `expected_slots` at once, so that it need not be copied each time that a sweep forks.
+        """
         first_new = len(self.streams)
         new_streams = sorted(set(streams), key=prefix_order)
         self.streams += new_streams
         self.lengths += [len(stream.tokens) for stream in new_streams]
-        self._resize(len(self.lengths), max(self.lengths))
+        self._resize(max(len(self.lengths), math.ceil(expected_slots)), max(self.lengths))
         if self.reader.takes_packs(max(self.lengths[first_new:])):
             logps = self._read_packs(first_new)
         else:
             logps = self._read_padded(first_new)
         self.table = Table(torch.cat([self.table.logp, *logps]))
+        self._resize(len(self.lengths), self.columns)
         return {stream: slot for slot, stream in enumerate(new_streams, first_new)}
 
     def advance(self, feeds: Sequence[Feed]) -> list[int]:
@@ -237,6 +242,7 @@ class Lane:
         self._resize(len(self.lengths), max(1, *self.lengths))
 
     def _resize(self, slots: int, columns: int) -> None:
+        self.slots = slots
         self.columns = columns
         if not self.reader.is_hybrid:
             for layer in self.cache.layers:
@@ -297,5 +303,5 @@ class Lane:
     def _store(self, layer: int, first_slot: int, keys: Tensor, values: Tensor) -> None:
         if layer == len(self.cache.layers):
             self.cache.layers.append(SlotLayer(keys, values))
-            self.cache.layers[layer].resize(len(self.lengths), self.columns)
+            self.cache.layers[layer].resize(self.slots, self.columns)
         self.cache.layers[layer].write(first_slot, keys, values)
