@@ -48,8 +48,8 @@ def held(monkeypatch):
         seen.append((sum(x.nbytes for layer in self.cache.layers for x in layer.buffers), len(feeds)))
         return slots
 
-    def admitted(self, streams):
-        slots = admit(self, streams)
+    def admitted(self, *arguments):
+        slots = admit(self, *arguments)
         seen.append((sum(x.nbytes for layer in self.cache.layers for x in layer.buffers), 0))
         return slots
 

@@ -13,7 +13,7 @@ from ontarget.engine.engine import Engine
 from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Search
 from ontarget.errors import InputError
-from ontarget.methods.protocol import MAIN
+from ontarget.methods.protocol import MAIN, Stream
 from ontarget.models.devices import free_memory, is_out_of_memory
 from ontarget.models.hooks import evaluating
 from ontarget.models.loading import Model, check_loaded
@@ -139,15 +139,18 @@ class Group:
         """The tokens of its longest prompt and answer."""
         return max(len(search.job.streams[MAIN].tokens) + len(search.live[0].tokens) for search in self.live)
 
-    def expected_slots(self, base: bool) -> float:
+    def forked_slots(self, base: bool) -> float:
         """Return the slots that it will soon have in a lane. A sweep forks only after it is admitted."""
-        live = self.live
-        slots = self._forked_slots[base] * len(live) / len(self.searches)
-        for search in live:
-            extra = search.extra_hypotheses
-            if extra:
-                slots += extra * sum(stream.base == base and not stream.once for stream in search.job.streams.values())
-        return slots
+        return self._forked_slots[base] * len(self.live) / len(self.searches)
+
+    def expected_slots(self, base: bool) -> float:
+        """Return those, and the slots that its searches may want for a while. Searches of one stream share them."""
+        extras: dict[Stream, float] = defaultdict(float)
+        for search in self.live:
+            for stream in search.job.streams.values():
+                if stream.base == base and not stream.once:
+                    extras[stream] = max(extras[stream], search.extra_hypotheses)
+        return self.forked_slots(base) + sum(extras.values())
 
     def halves(self) -> list["Group"]:
         live = self.live
@@ -204,24 +207,27 @@ class Scheduler:
             return
 
         admitted = []
+        room = expected
         while self.waiting:
             group = self.waiting[0]
             next_sizes = {base: size + group.arriving[base] for base, size in sizes.items()}
-            next_expected = {base: slots + group.expected_slots(base) for base, slots in expected.items()}
-            if self.running and self._fullness(next_sizes, next_expected, len(self.running) + 1) > 1:
+            # The headroom is left to take the newest group's extra slots. Else a large group would always run alone.
+            next_room = {base: slots + group.forked_slots(base) for base, slots in expected.items()}
+            if self.running and self._fullness(next_sizes, next_room, len(self.running) + 1) > 1:
                 break
             self.waiting.popleft()
-            if self._expected_bytes(next_sizes, next_expected) > self.budget and len(group.searches) > 1:
+            if self._expected_bytes(next_sizes, next_room) > self.budget and len(group.searches) > 1:
                 self.waiting.extendleft(reversed(group.halves()))
                 continue
             self.running.append(group)
             admitted += group.searches
             sizes = next_sizes
-            expected = next_expected
+            room = next_room
+            expected = {base: slots + group.expected_slots(base) for base, slots in expected.items()}
         if admitted:
-            self.attempted_bytes = self._expected_bytes(sizes, expected)
+            self.attempted_bytes = self._expected_bytes(sizes, room)
             self.admitted_since_failure += len(admitted)
-            self.engine.admit(admitted, expected)
+            self.engine.admit(admitted, room)
 
     def _fullness(self, sizes: Sizes, expected: dict[bool, float], prompts: int) -> float:
         """Return how full such a batch would be, by whichever limit is nearest. 1 is full."""

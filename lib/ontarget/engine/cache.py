@@ -12,6 +12,8 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from ontarget.methods.protocol import Stream
 from ontarget.models.tokenising import Tokens
 
+_SPARE_COLUMNS = 32
+
 
 def to_device(values: Sequence, device: Any, dtype: torch.dtype = torch.long) -> Tensor:
     """Return the numbers as a tensor on a device, without waiting for the work that a GPU has queued."""
@@ -89,19 +91,23 @@ class SlotLayer(DynamicLayer):
         """Make the views show the first `slots` and the last `columns`, and then `added` new columns."""
         most_slots, _, most_columns, _ = self.buffers[0].shape
         if slots > most_slots or columns > self.end or self.end + added > most_columns:
-            self._move_to_new_buffers(slots, columns, added)
+            self._make_room(slots, columns, added)
         start = self.end - columns
         self.end += added
         self.keys = self.buffers[0][:slots, :, start : self.end]
         self.values = self.buffers[1][:slots, :, start : self.end]
 
-    def _move_to_new_buffers(self, slots: int, columns: int, added: int) -> None:
-        self.buffers = []
-        for states in (self.keys, self.values):
-            buffer = _new_buffer(states, *capacity(slots, columns + added))
+    def _make_room(self, slots: int, columns: int, added: int) -> None:
+        """Move what is kept to the left end: of these buffers if they are large enough, since new memory is slow."""
+        most_slots, _, most_columns, _ = self.buffers[0].shape
+        fits = slots <= most_slots and columns + added + _SPARE_COLUMNS // 2 <= most_columns
+        for number, states in enumerate((self.keys, self.values)):
             kept = states[:slots, :, -columns:]
-            buffer[: len(kept), :, columns - kept.shape[2] : columns] = kept
-            self.buffers.append(buffer)
+            if fits:
+                kept = kept.clone()  # the old place and the new may overlap
+            else:
+                self.buffers[number] = _new_buffer(states, *capacity(slots, columns + added))
+            self.buffers[number][: len(kept), :, columns - kept.shape[2] : columns] = kept
         self.end = columns
 
 
@@ -112,7 +118,7 @@ def _new_buffer(like: Tensor, slots: int, columns: int) -> Tensor:
 
 def capacity(slots: int, columns: int) -> tuple[int, int]:
     """Return the slots and columns of a buffer that holds this much and has room to grow."""
-    return slots + slots // 4, columns + max(32, columns // 8)
+    return slots + slots // 4, columns + max(_SPARE_COLUMNS, columns // 8)
 
 
 def assign_slots(parents: Sequence[int]) -> list[int]:
