@@ -199,15 +199,18 @@ class Index:
 
     def records(self, entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
         """Read the entries' records, in the present format."""
-        token_ids: dict[int, int] = {}
+        shared: dict[Any, Any] = {}
+        once = shared.setdefault  # to save memory, equal values are held once
         for path, of_one_file in groupby(entries, key=lambda entry: entry.path):
             with path.open("rb") as file:
                 for entry in of_one_file:
                     file.seek(entry.offset)
                     record = self._migrated(json.loads(file.readline()))
-                    tokens = record["row"]["token_ids"]
-                    if tokens:  # to save memory, equal ids are held once, and [:] trims the list's spare capacity
-                        record["row"]["token_ids"] = list(map(token_ids.setdefault, tokens, tokens))[:]
+                    row = record["row"]
+                    row["finish"] = once(row["finish"], row["finish"])
+                    tokens = row["token_ids"]
+                    if tokens:
+                        row["token_ids"] = list(map(once, tokens, tokens))[:]  # [:] trims the list's spare capacity
                     yield record
 
     def current(self) -> list[tuple[Entry, int]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -51,7 +50,7 @@ class Options:
         return values
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Task:
     """One prompt under one method, for local weights or for a server."""
 
@@ -68,14 +67,14 @@ class Task:
         return [] if self.method is self.named else [self.method.label, self.named.label]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job(Task):
     """A task for local weights, with the tokens to read and the rule that ends its answer."""
 
-    streams: dict[str, Stream]
+    streams: Mapping[str, Stream]
     stop: StopRule
 
-    @cached_property
+    @property
     def kind(self) -> tuple:
         """A key that is equal for jobs that can be scored together: they have one method and like streams."""
         streams = [(name, stream.base, stream.once) for name, stream in self.streams.items()]
@@ -123,7 +122,7 @@ def plan(
     for place, fields in enumerate(records):
         # The settings of a sweep share what is equal: a prompt is framed once, and its tokens are held once.
         framed: dict[str, tuple[Row, StopRule]] = {}
-        shared_streams: dict[Stream, Stream] = {}
+        shared_streams: dict[tuple, dict[str, Stream]] = {}
         for setting, named in enumerate(methods):
             method = method_for(fields, named, phrases)
             style = style_of(method, fields)
@@ -132,9 +131,9 @@ def plan(
                 framed[style] = (row, StopRule(row))
             row, stop = framed[style]
             streams = {MAIN: row.main, **method.streams(row)}
-            for name, stream in streams.items():
+            for stream in streams.values():
                 _check_stream(stream, row, method, max_new_tokens)
-                streams[name] = shared_streams.setdefault(stream, stream)
+            streams = shared_streams.setdefault(tuple(streams.items()), streams)
             jobs.append(Job(place, setting, row, method, named, draw_ids[place], streams, stop))
     return jobs
 

@@ -96,8 +96,9 @@ class Call:
         store = None if run_dir is None else RunFolder(run_dir, self)
         results = resume(store, groups, self.compute, self.team, title)
         given = set().union(*results)
-        descriptions = map(self.description, range(len(results)))
-        answers = answer_frame(zip(descriptions, results), "reasoning" in given)
+        results.reverse()  # each is let go as the frame takes it, so that a large run is not held twice
+        rows = ((self.description(place), results.pop()) for place in range(len(results)))
+        answers = answer_frame(rows, "reasoning" in given)
         in_order = (*columns.CHECKS, *columns.CHECK_DETAILS, *columns.REASONING, *columns.RESULT)
         last = [column for column in in_order if column in given]
         return answers[[*answers.columns.drop(last), *last]]
