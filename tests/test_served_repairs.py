@@ -222,7 +222,7 @@ def test_llama_cpp_gives_the_local_guards_answers_also_after_a_kill(task, tmp_pa
     path, folder = ot.write(prompts, tmp_path / "prompts.jsonl"), tmp_path / "run"
     local = run(ot.load(name), prompts, ot.Guard(), max_new_tokens=32)
 
-    with llama_server.serving(llama_server.convert(name, tmp_path / "model.gguf"), "-t", "1") as url:
+    with llama_server.serving(llama_server.convert(name, tmp_path / "model.gguf"), "-c", "4096", "-t", "1") as url:
         with subprocess.Popen([sys.executable, "-c", GUARDED_RUN, url, path, folder]) as process:
             while process.poll() is None and sum(file.read_text().count("\n") for file in folder.glob("*.jsonl")) < 5:
                 time.sleep(0.1)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 import urllib.request
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import gguf
@@ -13,7 +14,7 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
 
-def convert(name, path):
+def convert(name: str, path: Path) -> Path:
     """Write the model as a GGUF file in fp32."""
     folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
     config, words, framing = (
@@ -56,10 +57,11 @@ def convert(name, path):
 
 
 @contextlib.contextmanager
-def serving(path, *flags):
+def serving(path: Path, *flags: str) -> Iterator[str]:
+    """Run the server, and yield its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = ["llama-server", "-m", path, "--port", str(port), "-c", "4096", "-ctk", "f32", "-ctv", "f32", *flags]
+    command = ["llama-server", "-m", str(path), "--port", str(port), "-ctk", "f32", "-ctv", "f32", *flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
@@ -69,3 +71,13 @@ def serving(path, *flags):
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             process.kill()
+
+
+def complete(url: str, prompts: list[Sequence[int]], tokens: int) -> list[list[int]]:
+    """Return the greedy continuations of all prompts, which the server takes in one request."""
+    body = {"prompt": prompts, "n_predict": tokens, "temperature": 0, "samplers": ["top_k"], "top_k": 1}
+    body |= {"return_tokens": True, "cache_prompt": False}  # or a second round would skip its prompts
+    request = urllib.request.Request(url.removesuffix("/v1") + "/completion", json.dumps(body).encode())
+    with urllib.request.urlopen(request) as response:
+        results = sorted(json.load(response), key=lambda result: result["index"])
+    return [result["tokens"][:-1] if result["stop_type"] == "eos" else result["tokens"] for result in results]
