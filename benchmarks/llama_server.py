@@ -48,7 +48,7 @@ def convert(name: str, path: Path) -> Path:
         n = heads.get(key.split(".")[-2])
         if n:  # llama.cpp rotates neighbouring dimensions, and transformers the two halves of a head
             weight = weight.reshape(n, 2, -1, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(key, try_suffixes=[".weight"]), weight.float().numpy())
+        writer.add_tensor(names[key.removesuffix(".weight")] + ".weight", weight.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

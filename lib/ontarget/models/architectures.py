@@ -9,8 +9,9 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, 
 from transformers.quantizers import AutoHfQuantizer, AutoQuantizationConfig
 
 from ontarget.errors import InputError, first_line
+from ontarget.models.hooks import ATTENTION_LAYERS
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention", "attention", "hybrid"}
+_WITH_ATTENTION = {*ATTENTION_LAYERS, "attention", "hybrid"}
 _ONLY_MULTIMODAL = {"mistral3"}  # no causal class reads these checkpoints, but their own class runs on text alone
 _TOWERS = {
     "audio_tower",
@@ -90,7 +91,7 @@ def _has_attention(config: Any) -> bool:
     if config.model_type in ("rwkv", "recurrent_gemma") or not getattr(text_config, "num_attention_heads", None):
         return False
     layer_types = getattr(text_config, "layer_types", None)
-    return not layer_types or not _ATTENTION_LAYERS.isdisjoint(layer_types)
+    return not layer_types or not _WITH_ATTENTION.isdisjoint(layer_types)
 
 
 def as_quantization_config(settings: Any) -> Any:

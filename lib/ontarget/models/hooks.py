@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ontarget.errors import InputError
 from ontarget.models.devices import without_cudnn_attention
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 def padded(sequences: Sequence[Sequence[int]], fill: int = 0, *, left: bool = False) -> Tensor:
@@ -70,7 +70,7 @@ def cache_argument(network: Any) -> str:
 def is_hybrid(network: Any) -> bool:
     """Return whether a network has recurrent or convolutional layers too."""
     layer_types = set(getattr(network.config.get_text_config(), "layer_types", None) or ())
-    return bool(layer_types - _ATTENTION_LAYERS) or getattr(unwrap(network), "_is_stateful", False)
+    return bool(layer_types - ATTENTION_LAYERS) or getattr(unwrap(network), "_is_stateful", False)
 
 
 def longest_in_tree(network: Any) -> float:

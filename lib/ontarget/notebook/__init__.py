@@ -16,6 +16,7 @@ from ontarget.scoring.advice import deciding_metric, favoured
 from ontarget.scoring.encoder import check_encoder
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.sense import SENTENCE_BREAK
+from ontarget.scoring.statistics import t_intervals
 from ontarget.values import digest, has_text
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "plain_table",
     "runnable",
     "short_names",
+    "t_intervals",
     "varieties",
     "varieties_of_rows",
 ]

@@ -23,6 +23,7 @@ from ontarget.report.tables import Table, table
 from ontarget.scoring.advice import choose, is_within_reach, roughly
 from ontarget.scoring.lookup import metric_in
 from ontarget.scoring.metrics import Metric
+from ontarget.scoring.statistics import LEVEL
 from ontarget.scoring.summary import is_selected, summarize
 from ontarget.storage import DATA
 
@@ -124,7 +125,7 @@ def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     baseline = rows[is_baseline].iloc[0]
     rivals = rows[~is_baseline]
     is_tested = rivals["p_holm"].notna()
-    is_sure = is_tested & (rivals["p_holm"] < 0.05)
+    is_sure = is_tested & (rivals["p_holm"] < LEVEL)
     is_ahead = metric.sign * (rivals["value"] - baseline["value"]) > 0
     is_unsure = is_tested & ~is_sure
     is_apart = rivals["value"].map(lambda value: figure(metric, value)) != figure(metric, baseline["value"])

@@ -101,13 +101,13 @@ def verdicts(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns =
     """
     answers, keys = _answers_and_keys(scored, by, pool, ["verdict"], "verdicts", by_language=True)
     colours = dict(zip(VERDICTS, (COLOURS[0], *_WARM[:4], *_WARM[5:])))
-    return _stacked(answers, keys or ["language"], "verdict", colours, width)
+    return _stacked(answers, keys, "verdict", colours, width)
 
 
 def kinds(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "page") -> Chart:
     """Draw how each system's answers left their language, as shares of all its answers."""
     answers, keys = _answers_and_keys(scored, by, pool, ["kind", "language_verdict"], "kinds", by_language=True)
-    return _stacked(answers, keys or ["language"], labels.kind_column(answers), dict(zip(KINDS, _WARM)), width)
+    return _stacked(answers, keys, labels.kind_column(answers), dict(zip(KINDS, _WARM)), width)
 
 
 def switches(scored: pd.DataFrame, *, by: Columns | None = None, pool: Columns = (), width: str = "column") -> Chart:

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from ontarget.values import without_surrogates
+
 _NEW_LINE = "\n<div></div>"  # where the style is dropped, the empty block still ends the line
 _TEXT_CLASS = "jp-RenderedText"  # JupyterLab's own, which aligns left in an export
 _TEXT_STYLE = (
@@ -24,7 +26,7 @@ class View:
 
     def _repr_html_(self) -> str:
         html = f'<div class="tex2jax_ignore mathjax_ignore" style="width:100%">{self.body}</div>'
-        return html.encode(errors="replace").decode()  # a notebook cannot hold a lone surrogate
+        return without_surrogates(html)  # a notebook cannot hold a lone surrogate
 
     def __repr__(self) -> str:
         return "<ontarget view: shown in a notebook>"
@@ -43,8 +45,8 @@ def heading(text: str | None) -> str:
     return f'<div style="margin:.5em 0"><b>{escape(text)}</b></div>' if text else ""
 
 
-def highlight(text: str, *, hint: str = "") -> str:
-    return f'<b style="font-weight:inherit;background:rgba(230,159,0,.4)" title="{escape(hint)}">{lines(text)}</b>'
+def highlight(text: str) -> str:
+    return f'<b style="font-weight:inherit;background:rgba(230,159,0,.4)">{lines(text)}</b>'
 
 
 def lines(text: str) -> str:

@@ -17,6 +17,7 @@ from ontarget.errors import InputError, check_choice, check_columns
 from ontarget.report import hypertext, labels, latex
 from ontarget.report.latex import WIDTHS, Block, Cell
 from ontarget.scoring.lookup import metric_in
+from ontarget.scoring.statistics import LEVEL
 from ontarget.storage import replacing_all
 from ontarget.values import several
 
@@ -307,7 +308,7 @@ def _seed_counts(figures: pd.DataFrame) -> list[Cell]:
 
 def _starred(data: pd.DataFrame) -> pd.Series:
     """Return which figures differ from the baseline's. Compute is only counted, so it gets no star."""
-    is_significant = labels.notes_column(data, "p_holm").astype(float) < 0.05
+    is_significant = labels.notes_column(data, "p_holm").astype(float) < LEVEL
     return is_significant & (data["metric"] != "compute")
 
 

@@ -138,7 +138,7 @@ def _explanation(steps: pd.DataFrame) -> View:
     rows = []
     for step in steps.to_dict("records"):
         hint = f"step {step['step']}; the model chose {step['model_choice']!r}"
-        token = highlight(step["token"], hint=hint) if step["overruled"] else lines(step["token"])
+        token = highlight(step["token"]) if step["overruled"] else lines(step["token"])
         tokens.append(f'<span style="border-right:1px solid grey" title="{escape(hint)}">{token}</span>')
         if step["overruled"]:
             choices = [_text(repr(step["token"])), _text(repr(step["model_choice"]))]

@@ -15,6 +15,7 @@ from ontarget.data.frames import tidy_answers
 from ontarget.data.text import read_lines
 from ontarget.errors import import_extra
 from ontarget.scoring.groups import choose_keys
+from ontarget.values import without_surrogates
 from ontarget.verdicts.detectors import BUILT_IN, get_detector, label_variety
 
 Words = str | Path | Iterable[str] | None
@@ -83,7 +84,7 @@ def _benchmark_words(path: Path, _modified: int) -> set[str]:
 @lru_cache(2**14)  # a summary meets each answer in both rates
 def _check_lines(answer: str, language: str) -> tuple[bool, bool, tuple[str, ...]]:
     """Return whether any line is long enough, whether all such lines pass, and the tokens that WPR looks up."""
-    text = answer.encode(errors="replace").decode()  # fastText refuses lone surrogates
+    text = without_surrogates(answer)  # fastText refuses lone surrogates
     text = text.split("\nQ:")[0].strip().translate(_PUNCTUATION)
     lines = []
     tokens = []

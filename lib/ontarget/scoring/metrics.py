@@ -25,7 +25,7 @@ from ontarget.errors import InputError
 from ontarget.reasoning import split_reasoning
 from ontarget.scoring import confusion, sense
 from ontarget.scoring.judge import scores_zero
-from ontarget.values import has_text
+from ontarget.values import has_text, without_surrogates
 from ontarget.verdicts.detectors import BUILT_IN, FUNCTION
 from ontarget.verdicts.reliability import is_unreliable
 from ontarget.verdicts.score import score
@@ -274,8 +274,8 @@ def _count_ngrams(scorer: BLEU | CHRF, rows: pd.DataFrame) -> Counts:
     if not has_reference.any():
         return _not_applicable(rows)
     # MeCab and SentencePiece refuse lone surrogates.
-    answers = [text.encode(errors="replace").decode() for text in rows["answer"][has_reference]]
-    references = [text.encode(errors="replace").decode() for text in rows["reference"][has_reference]]
+    answers = [without_surrogates(text) for text in rows["answer"][has_reference]]
+    references = [without_surrogates(text) for text in rows["reference"][has_reference]]
     ngrams = np.array(scorer._extract_corpus_statistics(answers, [references]), dtype=float)
     table = np.full((len(rows), ngrams.shape[1]), np.nan)
     table[has_reference] = ngrams

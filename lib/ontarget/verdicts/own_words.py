@@ -4,7 +4,7 @@ import re
 
 from ontarget.verdicts import asking, lexicon, rules
 from ontarget.verdicts.detectors import Detector
-from ontarget.verdicts.prose import blank_non_prose, blank_quotations, quotations
+from ontarget.verdicts.prose import BEFORE_MATERIAL, LAST_LINES, blank_non_prose, blank_quotations, quotations
 from ontarget.verdicts.text import HAN, LATIN, LETTERS, NOT_LATIN, units
 
 ENOUGH = 3  # words: a shorter turn, such as "ok" or "merci", does not change the language of a conversation
@@ -13,7 +13,6 @@ _LEAST = 0.25  # and one with a list needs this
 _PLAIN = 0.9  # with this probability, a language needs no check
 _END = 1000  # characters at each end of a turn that are read
 _ORDER = 150  # characters: one sentence as short as this, above a text, is an instruction
-_LAST_LINES = 7  # where a closing question is sought: options and a cue may follow it
 _FENCE = re.compile(r"```.*?(?:```|\Z)", re.S)
 _LOG = re.compile(
     r"""Traceback\ \(most.* | ^[ \t]*(?:File\ ".* | at\ [\w.$<>]+\ ?\(.* | [$>]\ .* | \[?\d{4}-\d\d-\d\d[ T]\d\d:.*)
@@ -21,7 +20,6 @@ _LOG = re.compile(
     | ^(?:error|fatal|warning)(?:\[\w+\])?:[ -~]*""",
     re.M | re.X | re.A,
 )
-_BREAK = re.compile(r"\n|:\s|：")  # what parts an instruction from its material
 _SENTENCE_END = re.compile(r"[.!।] |[。！].")
 _LEAD_IN = re.compile(r"([^\n:：]{2,300})(?::\s|：|(?<=[?？؟])\s*\n)")
 _QUESTION = re.compile(r"(?:^|(?<=[.!?]\s)|(?<=[。！？؟।]))(?:[^.!?。！？؟।]|\.(?!\s))+[?？؟]")
@@ -91,14 +89,14 @@ def _words_beside_latin(prose: str) -> str:
 
 def _likely_own_words(prose: str) -> list[str]:
     """Return the parts that may be the user's own, the likeliest first: a lead-in, a question, or one end."""
-    parts = [part.strip() for part in _BREAK.split(prose) if LETTERS.search(part)]
+    parts = [part.strip() for part in BEFORE_MATERIAL.split(prose) if LETTERS.search(part)]
     if not parts:
         return []
     candidates = []
     lead_in = _LEAD_IN.match(prose)
     if lead_in and not lead_in[1].strip().istitle():  # "Context:" is a label
         candidates.append(lead_in[1].strip())
-    for part in [*reversed(parts[1:][-_LAST_LINES:]), parts[0]]:
+    for part in [*reversed(parts[1:][-LAST_LINES:]), parts[0]]:
         questions = _QUESTION.findall(part)
         if questions:
             question = questions[-1].strip()

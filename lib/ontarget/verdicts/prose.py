@@ -11,6 +11,9 @@ from ontarget.verdicts.text import NOT_LATIN, UNIT, ranges, units
 
 Piece = tuple[int, str]  # a text, after the offset at which it stood
 
+BEFORE_MATERIAL = re.compile(r"\n|:\s|：\s?")  # what parts an instruction from its material
+LAST_LINES = 7  # of a prompt, where a closing question is sought: options and a cue may follow it
+
 _FENCE = re.compile(r"(```|~~~)(\w*)(.*?)(?:\1|\Z)", re.S)
 _JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*[,\]])')
 _JSON_START = re.compile(r'(?:\[\s{0,20})?\{\s*"[^"\n]{0,200}"\s*:')

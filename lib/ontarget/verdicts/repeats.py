@@ -8,15 +8,13 @@ from typing import AnyStr
 
 from ontarget import languages
 from ontarget.prompts import Phrases
-from ontarget.verdicts.prose import blank, blank_non_prose
+from ontarget.verdicts.prose import BEFORE_MATERIAL, LAST_LINES, blank, blank_non_prose
 from ontarget.verdicts.text import LETTERS, UNIT, Span, units
 
 _QUESTION_MARK = re.compile("[?？؟]")
 _SENTENCE = re.compile(r"[^\n]*?(?:[。！？؟।]|[.!?](?=\s)|$)", re.M)
-_BREAK = re.compile(r"\n|:\s|：\s?")  # what parts an instruction from its material
 _FULL_STOP = re.compile(r"""[.!。！।]["'”»」)*\s]*\Z""")
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_LAST_LINES = 7  # where a closing question is sought: options and a cue may follow it
 _SHORT = 100  # characters
 _STEM = 5  # letters that two forms of a word share
 _COPIED = 0.8  # the share of an echo's words that are the source's
@@ -89,12 +87,12 @@ def _echo_ngram_size(prompt: str) -> int:
 def _request_in(prompt: str) -> str:
     """Return what the user asks, without its material: the questions at the prompt's ends, or else the shorter end."""
     lines = [line for line in prompt.split("\n") if line.strip()]
-    late_questions = [line for line in lines[1:][-_LAST_LINES:] if _QUESTION_MARK.search(line)]
+    late_questions = [line for line in lines[1:][-LAST_LINES:] if _QUESTION_MARK.search(line)]
     sentences = _SENTENCE.findall("\n".join(lines[:1] + late_questions[-1:]))
     questions = [sentence for sentence in sentences if _QUESTION_MARK.search(sentence)]
     if questions:
-        return "\n".join(_BREAK.split(question)[-1].strip() for question in questions)
-    parts = [part.strip() for part in _BREAK.split(prompt) if part.strip()]
+        return "\n".join(BEFORE_MATERIAL.split(question)[-1].strip() for question in questions)
+    parts = [part.strip() for part in BEFORE_MATERIAL.split(prompt) if part.strip()]
     if not parts:
         return ""
     return min(parts[0], parts[-1], key=len)
@@ -107,7 +105,7 @@ def _is_material(answer: str, prompt: str) -> bool:
         return False
     if words == units(prompt):
         return True
-    instruction, *material = _BREAK.split(prompt.strip(), maxsplit=1)
+    instruction, *material = BEFORE_MATERIAL.split(prompt.strip(), maxsplit=1)
     if not material or _QUESTION_MARK.search(instruction):
         return False
     return len(words) > 3 and words == units(material[0])
@@ -118,7 +116,7 @@ def _repeats_request(answer: str, is_copied: list[bool], prompt: str, language: 
     if has_gone_on and len(is_copied) < 2 * len(_prompt_stems(prompt)):
         return False
     lines = _request_in(prompt).split("\n")
-    if not _BREAK.search(prompt.strip()):
+    if not BEFORE_MATERIAL.search(prompt.strip()):
         lines.append(prompt)  # an echo that is cut off may not reach the question
     stems = _stems(answer)
     return any(_repeats_line(answer, stems, line, language, n) for line in lines)

@@ -121,10 +121,8 @@ def _answers_from_tokens(
 ) -> list[str]:
     """Return each reply without its reasoning. TRL's text lacks the special tokens, and what the template opened."""
     tokenizer = getattr(processor, "tokenizer", processor)
-    added_tokens: dict[str, int] = getattr(
-        tokenizer, "get_added_vocab", dict
-    )()  # mistral-common's tokenizer lists none
-    reasoning = Reasoning(tokenizer, added_tokens)
+    list_added = getattr(tokenizer, "get_added_vocab", dict)  # mistral-common's tokenizer lists none
+    reasoning = Reasoning(tokenizer, list_added())
     answers = []
     for prompt, completion, tokens in zip(prompts, completions, completion_ids):
         parts = None
