@@ -12,11 +12,15 @@ INSTALL = $(BIN)/uv pip install -q --python $(BIN)/python --system-certs -c cons
 TOUR_MODELS := HuggingFaceTB/SmolLM2-360M HuggingFaceTB/SmolLM2-360M-Instruct
 FETCH := import sys, huggingface_hub as hub; [hub.hf_hub_download(name, "model.safetensors") for name in sys.argv[1:]]
 
-.PHONY: demo tour-models scoring lab test test-slow test-all gpu-check lint docs tour
+.PHONY: demo product tour-models scoring lab test test-slow test-all gpu-check lint docs tour
 
 demo: $(BIN)/uv
-	$(MAKE) -j2 tour-models .venv/installed
+	$(MAKE) -j2 tour-models product
 	$(BIN)/ontarget run tour
+
+# All but the developers' tools.
+product: $(BIN)/uv
+	@$(INSTALL) -e '.[gguf,judge,lcb]'
 
 # Only a head start: the tour fetches what is missing, and says so if it cannot.
 tour-models: $(BIN)/uv
