@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from functools import cache
@@ -18,6 +19,13 @@ TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ONTARGET_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def quick_garbage_collection():
+    """The library collects garbage to free a model. Without this, each time would search all of torch's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

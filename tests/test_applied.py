@@ -38,7 +38,7 @@ def hooks(network):
     return sum(len(module._forward_hooks) + len(module._forward_pre_hooks) for module in network.modules())
 
 
-@pytest.mark.parametrize("kind", tiny.SHAPES)
+@pytest.mark.parametrize("kind", tiny.UNLIKE)
 def test_greedy_answers_are_the_same(pair, kind, instructions, sentences):
     model, prompts, methods = (
         pair(kind),

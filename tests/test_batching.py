@@ -161,6 +161,23 @@ def test_an_admission_keeps_to_the_budget(model, monkeypatch, held, methods):
     assert max(size for size, _ in held) <= budget
 
 
+def test_a_prompt_with_many_guards_does_not_run_alone(model, monkeypatch):
+    prompts = ot.dataset("instructions", languages="fr", limit=4)
+    guards = ot.sweep(ot.Guard, lookahead=[2, 3, 4, 5], max_rewinds=0)  # which might each want eight more slots
+    monkeypatch.setattr(batching, "_CPU_SLOTS", 24)
+    work = run(model, prompts, guards).attrs["tokens"]
+    assert work["rows"] / work["steps"] > 1.5
+
+
+def test_a_sweep_that_forks_does_not_move_its_cache(model, sentences, monkeypatch):
+    sizes = []
+    new_buffer = cache._new_buffer
+    monkeypatch.setattr(cache, "_new_buffer", lambda like, *size: sizes.append(size) or new_buffer(like, *size))
+    methods = [Favour(token) for token in (70, 71)] + ot.sweep(ot.AntiLM, gamma=[0, 1e-9, 1e-8, 1e-7])
+    run(model, sentences, methods, max_new_tokens=4)
+    assert len(set(sizes) - {(0, 0)}) == 1
+
+
 def test_a_pack_borrows_little_more_than_its_size():
     passages = [(n,) * 50 for n in range(20)]
     streams = [Stream((*passage, last)) for last in (98, 99) for passage in passages]

@@ -130,7 +130,7 @@ def test_a_saved_notebook_has_its_slider_and_fits_the_screen_in_both_themes(lab)
         lab.command("apputils:change-theme", theme=theme)
         lab.page.locator(f'body[data-jp-theme-name="{theme}"]').wait_for(state="attached")
         lab.page.locator("#jupyterlab-splash").wait_for(state="detached")
-        for marked in ("code", "b[title]"):  # a verdict, and an offending span
+        for marked in ("code", "b[style*=background]"):  # a verdict, and an offending span
             text, background = lab.outputs(marked).first.evaluate(LIGHTNESS)
             assert abs(text - background) > 0.45 and (text > background) == is_dark
 

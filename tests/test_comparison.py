@@ -1,6 +1,7 @@
 """The cells of `compare_methods`: its sets, its count of compute, a run on a server, and the lines that it gives."""
 
 import math
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -103,11 +104,25 @@ def test_the_lines_make_the_same_method(model, method, monkeypatch, capsys):
     capsys.readouterr()
     cells.run("def source_of", "import ontarget as ot\n\nmodel")
 
+    lines = capsys.readouterr().out
+    assert "language=" not in lines.rpartition("#")[0]  # so they serve a question in any language
     replies = []
     pasted = {"print": replies.append}
-    exec(capsys.readouterr().out, pasted)
+    exec(lines, pasted)
     assert (pasted["method"].identity, pasted["method"].edition) == (method.identity, method.edition)
     assert replies == [ot.reply(model, test.iloc[0], method)]
+
+
+@pytest.mark.parametrize(("second_answer", "leader"), [(GERMAN, "second"), (ENGLISH, "first")])
+def test_in_a_tie_the_leader_has_answers_to_read(second_answer, leader, capsys):
+    rows = pd.DataFrame({"method": ["first", "second"], "answer": [ENGLISH, second_answer], "question": "1"})
+    scored = ot.score(rows.assign(language="de", gold="1989", method_title=rows["method"]))
+    summary = ot.summarize(scored, metrics=["useful", "on_target"], by="method")
+    cells = Cells("compare_methods", summary=summary, gain="useful", main_answers=scored).define()
+    shown = []
+    cells.namespace["ot"] = SimpleNamespace(show=lambda answers, **_: shown.extend(answers["method"]))
+    cells.run("leader = ", "leader = ")
+    assert shown == [leader] and ("These failed" in capsys.readouterr().out) == (leader == "first")
 
 
 def test_the_comparison_runs_on_a_server_and_says_what_it_left_out(capsys):

@@ -49,8 +49,9 @@ def results(answers):
     return list(zip(answers["answer"], answers["finish"]))
 
 
-@pytest.mark.parametrize("beams", [1, 3])
-@pytest.mark.parametrize("kind", tiny.SHAPES)
+@pytest.mark.parametrize(
+    ("kind", "beams"), [*((kind, 1) for kind in tiny.SHAPES), *((kind, 3) for kind in tiny.UNLIKE)]
+)
 def test_every_method_equals_the_oracle(pair, kind, beams, instructions, sentences):
     model, limit = pair(kind), 8 if beams == 1 else 5
     for prompts, methods in ((instructions.iloc[[0, 2]], EITHER), (sentences.iloc[[0, 3]], TRANSLATING)):
@@ -82,7 +83,7 @@ def test_vanilla_equals_transformers(pair, kind, beams, instructions):
 
 
 @pytest.mark.parametrize("search", [{}, {"num_beams": 3}, {"temperature": 1.0}])
-@pytest.mark.parametrize("kind", tiny.SIX)
+@pytest.mark.parametrize("kind", tiny.UNLIKE)
 def test_a_sweep_equals_its_separate_runs_in_any_order_and_batch(pair, kind, search, sentences):
     methods = [*ot.sweep(ot.AntiLM, gamma=[0, 0.1, 0.5, 0.9]), *ot.sweep(ot.PED, alpha=[0.1, 0.001]), ot.PMI(0.3)]
 
@@ -149,6 +150,7 @@ def test_a_hard_mask_admits_only_the_script(model):
     assert plain.str.contains("[A-Za-z]").any() and not masked.str.contains("[A-Za-z]").any()
 
 
+@pytest.mark.slow
 def test_a_real_model_equals_transformers_and_the_oracle(sentences):
     model = ot.load("HuggingFaceTB/SmolLM2-135M-Instruct", base="HuggingFaceTB/SmolLM2-135M", device="cpu")
     assert (model.stop_ids, model.base.stop_ids) == ({2}, {0})

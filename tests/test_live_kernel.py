@@ -65,6 +65,7 @@ def session(tmp_path):
         yield Session(client)
 
 
+@pytest.mark.slow
 def test_scoring_ones_own_file(session, tmp_path):
     assert "BUILT-IN EXAMPLE" in succeeded(session.run("score_answers"))
     assert "Built-in example" in (tmp_path / "figures/score_answers/by_language.tex").read_text()

@@ -1,12 +1,9 @@
 """`ot.meaning`: its logic on a toy encoder, and its accuracy with LaBSE."""
 
-import runpy
-
 import pandas as pd
 import pytest
 
 import ontarget as ot
-from conftest import ROOT
 from ontarget.scoring import encoder
 from ontarget.scoring.facts import Statement
 
@@ -225,8 +222,9 @@ def test_a_difference_that_two_samples_show_too_is_not_held_against_a_remedy():
 
 @pytest.mark.slow
 def test_labse_on_sentences_that_people_labelled(data_dir):
-    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "meaning.py"))
-    pairs = pd.concat([benchmark["refresd"](data_dir), benchmark["demetr"](data_dir)])
+    from meaning import demetr, refresd
+
+    pairs = pd.concat([refresd(data_dir), demetr(data_dir)])
     kinds = ["REFreSD test: no_meaning_difference", "REFreSD test: unrelated"]
     kinds += ["DEMETR: untouched", "DEMETR: numbers_replaced", "DEMETR: ne_replaced"]
     sample = pairs[pairs["kind"].isin(kinds)].groupby("kind").sample(30, random_state=0)

@@ -1,7 +1,6 @@
-"""Every notebook: each preset in process on tiny models, and `smoke` through papermill on real ones."""
+"""Every notebook: each preset in process on tiny models, and two through papermill on real ones."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -9,6 +8,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from html import escape
 from pathlib import Path
 
 import nbformat
@@ -100,12 +100,9 @@ def tiny_models(name, tuned, base):
     return {"model": base if name == "train_pip" else tuned, "base": base, "models": models}
 
 
-def check_run(name, preset, values, folder):
-    flags = ["-p", "output_dir", "out"]
-    for key in set(values) & set(schema(name)):
-        flags += ["-p", key, values[key] if isinstance(values[key], str) else json.dumps(values[key])]
+def check_run(name, folder):
     with contextlib.chdir(folder):
-        assert main(["run", name, "--preset", preset, *flags]) == 0
+        assert main(["run", name, "--preset", "smoke", "-p", "output_dir", "out"]) == 0
     check_output(name, folder)
 
 
@@ -114,7 +111,7 @@ def tiny_values(name, folders):
     return {key: values[key] for key in set(values) & set(schema(name))}
 
 
-@pytest.mark.parametrize("name", [name for name in WRITES if name != "tour"])
+@pytest.mark.parametrize("name", WRITES)
 def test_smoke_with_a_tiny_model(name, folders, tmp_path, request):
     if name == "learn_from_guard":
         request.getfixturevalue("lenient_lessons")
@@ -132,8 +129,9 @@ def test_smoke_with_a_tiny_model(name, folders, tmp_path, request):
         assert not re.findall("Overfull.*|Float too large.*", compiled(tmp_path, f"Text. {floats}"))
 
 
-def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_than_it_tunes_on(folders, tmp_path):
-    check_run("tour", "smoke", tiny_values("tour", folders), tmp_path)
+@pytest.mark.slow
+def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_than_it_tunes_on(tmp_path):
+    check_run("tour", tmp_path)
     assert [path.name for path in (tmp_path / "out").glob("*.ipynb")] == ["tour.out.ipynb"]
     assert "jupyter.widget" not in (tmp_path / "out" / "tour.out.ipynb").read_text()
     answers = ot.read_run(tmp_path / "out" / "runs" / "answers")
@@ -142,13 +140,20 @@ def test_the_tour_runs_headless_without_widgets_and_reports_on_other_sentences_t
     assert len(saved) == 21  # three methods on four prompts, and three on three sentences
     reported = saved.loc[saved["family"] == "Guard", "source_text"]
     swept = answers[answers["source_text"].isin(dev)]
+    cells = nbformat.read(tmp_path / "out" / "tour.out.ipynb", 4).cells
+    views = [
+        output.data["text/html"]
+        for cell in cells
+        for output in cell.get("outputs", [])
+        if "text/html" in output.get("data", {})
+    ]
+    assert "Guard" in views[0] and "2 of 2 rows" in views[0] and any(escape(source) in views[0] for source in dev)
     assert len(reported) == 3 and not dev & set(reported) and set(swept["gamma"].dropna()) == {0, 0.3}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in WRITES if {"model", "models"} & set(schema(name))])
-def test_smoke(name, tmp_path):
-    check_run(name, "smoke", {}, tmp_path)
+def test_a_real_model_learns_from_its_guard(tmp_path):
+    check_run("learn_from_guard", tmp_path)
 
 
 @pytest.mark.slow

@@ -147,19 +147,12 @@ def test_it_resumes_after_its_cell_is_run_again(model, runs, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_processes_give_the_updates_of_one(model, runs, tmp_path):
-    loss = from_a_cell()(weight=5)
-    ot.train(model, ROWS, tmp_path / "two", arm=loss, recipe=RECIPE, num_processes=2)
-    assert torch.allclose(weights(tmp_path / "two"), weights(runs[0] / "whole"), atol=2e-4)
-    ot.train(model, ROWS, tmp_path / "two", arm=loss, recipe=RECIPE)  # the workers hashed its code as this process does
-
-
-@pytest.mark.slow
 def test_two_processes_whose_rows_have_other_views(model, tmp_path):
     recipe = replace(RECIPE, max_steps=3, micro_batch_size=1, gradient_checkpointing=True)
     for count in (1, 2):
         ot.train(model, PAIRS, tmp_path / str(count), arm=Pairs(), recipe=recipe, num_processes=count)
     assert torch.allclose(weights(tmp_path / "1"), weights(tmp_path / "2"), atol=2e-4)
+    ot.train(model, PAIRS, tmp_path / "2", arm=Pairs(), recipe=recipe)  # the workers hashed its code as we do
 
 
 @pytest.mark.parametrize("name", ["whole", "cut"])

@@ -223,6 +223,7 @@ ot.generate(ot.load(sys.argv[1]), prompts, Slow(), max_new_tokens=8, batch_size=
 """
 
 
+@pytest.mark.slow
 def test_kill_9_loses_nothing_and_leaves_no_process(model, tmp_path):
     job = subprocess.Popen([sys.executable, "-c", SLOW, model.name, tmp_path])
     while saved(tmp_path) < 3 and job.poll() is None:
@@ -247,6 +248,7 @@ def test_two_processes_give_the_answers_of_one(model, sentences):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_worker_fails_the_call_with_its_own_message(model, sentences):
     class Failing(ot.Method):
         def term(self, step):

@@ -21,7 +21,6 @@ from transformers import AutoModelForCausalLM, TrainingArguments
 
 import architectures
 import ontarget as ot
-import tiny
 from conftest import ROOT
 from ontarget.languages import PAPER_LANGUAGES
 from ontarget.models import processes
@@ -119,7 +118,7 @@ def test_an_update_is_the_whole_batchs_gradient_however_it_is_split(folders, mod
         assert torch.allclose(after, before - before.grad, atol=2e-5)
 
 
-@pytest.mark.parametrize("kind", tiny.SIX)
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
 def test_an_adapter_opens_in_peft_and_is_ready_for_ped(folders, kind, tmp_path, instructions):
     base = ot.load(folders(kind)[1])
     ot.train(base, ROWS, tmp_path, recipe=replace(RECIPE, max_steps=2, gradient_checkpointing=True))

@@ -1,20 +1,16 @@
 """Verdicts on whole public corpora. With `-s`, these print the figures of docs/results.md."""
 
-import importlib.util
 import re
 
 import pandas as pd
 import pytest
 
+import ntrex
 import ontarget as ot
-from conftest import ROOT
 from ontarget import languages
 from test_framing import ALL
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*ot.reliability")]
-spec = importlib.util.spec_from_file_location("ntrex", ROOT / "benchmarks" / "ntrex.py")
-ntrex = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(ntrex)
 
 
 @pytest.fixture(scope="module")

@@ -30,6 +30,7 @@ SHAPES = {
     "lfm2": ROTARY | {"layer_types": ["conv", "full_attention"]},  # a hybrid
 }
 SIX = list(SHAPES)[:6]
+UNLIKE = ["llama", "bloom", "lfm2"]  # read as a prefix tree, padded, and with a recurrent state
 TEMPLATES = {"llama": TEMPLATE, "qwen2": TEMPLATE, "gemma3_text": NO_SYSTEM, "qwen3": TEMPLATE}
 
 
