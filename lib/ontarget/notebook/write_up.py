@@ -116,7 +116,8 @@ def against_baseline(summary: pd.DataFrame, metric: str, rival: str = "method", 
 
 def _ranking(rows: pd.DataFrame, metric: Metric, rival: str) -> str:
     def with_values(group: pd.DataFrame) -> str:
-        return listed(f"{name} at {figure(metric, value)}" for name, value in zip(group["name"], group["value"]))
+        items = [f"{name} at {figure(metric, value)}" for name, value in zip(group["name"], group["value"])]
+        return "; ".join(items) if any(", " in item for item in items) else listed(items)
 
     rows = rows.sort_values("value", ascending=metric.sign < 0, kind="stable")
     is_baseline = rows[rival] == rows["baseline"]

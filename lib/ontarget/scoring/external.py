@@ -132,10 +132,15 @@ def _holds(text: str, name: str) -> bool:
 
 
 def _load_classifier(name: str) -> Callable[[str], Iterable[str]]:
-    from transformers import pipeline
+    from transformers import logging, pipeline
 
+    verbosity = logging.get_verbosity()
+    if name == _ENGLISH_FINDER:  # it has a spare layer, whose report would look like an error in a notebook
+        logging.set_verbosity_error()
     try:
         tagger = pipeline("token-classification", model=name, aggregation_strategy="first", stride=32)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot load the entity model {name!r}: {first_line(error)} Pass another finder=.") from error
+    finally:
+        logging.set_verbosity(verbosity)
     return lambda text: [text[entity["start"] : entity["end"]] for entity in tagger(text)]
