@@ -9,14 +9,18 @@ INSTALL = $(BIN)/uv pip install -q --python $(BIN)/python --system-certs -c cons
 	$(addprefix --index-url ,$(call pip_setting,index-url,$(PIP_INDEX_URL))) \
 	$(addprefix --extra-index-url ,$(call pip_setting,extra-index-url,$(PIP_EXTRA_INDEX_URL))) \
 	$(addprefix --find-links ,$(call pip_setting,find-links,$(PIP_FIND_LINKS)))
+# Nor does it compile what it installs. Without a cache of that, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 TOUR_MODELS := HuggingFaceTB/SmolLM2-360M HuggingFaceTB/SmolLM2-360M-Instruct
 FETCH := import sys, huggingface_hub as hub; [hub.hf_hub_download(name, "model.safetensors") for name in sys.argv[1:]]
+# On another core, while the tour's kernel starts.
+COMPILE := from transformers import AutoTokenizer, LlamaForCausalLM
 
 .PHONY: demo product tour-models scoring lab test test-slow test-all gpu-check lint docs tour
 
 demo: $(BIN)/uv
 	$(MAKE) -j2 tour-models product
-	$(BIN)/ontarget run tour
+	$(BIN)/python -c '$(COMPILE)' & $(BIN)/ontarget run tour
 
 # All but the developers' tools.
 product: $(BIN)/uv
