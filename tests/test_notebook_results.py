@@ -9,6 +9,7 @@ import pytest
 
 import ontarget as ot
 from notebook_cells import Cells
+from ontarget.notebook import t_intervals
 from ontarget.report.tables import Table
 
 FRENCH = "Les molécules de l'air diffusent davantage la lumière bleue du soleil."
@@ -154,8 +155,8 @@ def test_training_is_reported_across_seeds():
     gaps = {("vanilla", 0): 1, ("vanilla", 1): 2, ("vanilla", 2): 3, ("pip", 0): 2, ("pip", 1): 4, ("pip", 2): 0}
     rows = [(arm, seed, tag, gap + off) for (arm, seed), gap in gaps.items() for tag, off in (("de", 9), ("zh", -9))]
     curves = pd.DataFrame(rows, columns=["arm", "training_seed", "language", "value"]).assign(metric="gap", model="m")
-    cells = Cells("train_pip", arms=["vanilla", "pip"]).define("over_seeds", "across_seeds")
-    first = cells["over_seeds"](curves).iloc[0]
+    cells = Cells("train_pip", arms=["vanilla", "pip"]).define("across_seeds")
+    first = t_intervals(curves, ["model", "arm", "language", "metric"], sort=False).iloc[0]
     assert [first["value"], first["high"] - 11, first["n"]] == pytest.approx([11, 4.303 / 3**0.5, 3], abs=1e-3)
     finding = cells["across_seeds"](curves, "gap", "arm")
     assert "Vanilla has 1.00 to 3.00. PIP has 0.00 to 4.00, and is higher in 2 of 3." in finding
