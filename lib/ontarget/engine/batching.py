@@ -147,9 +147,12 @@ class Group:
         """Return those, and the slots that its searches may want for a while. Searches of one stream share them."""
         extras: dict[Stream, float] = defaultdict(float)
         for search in self.live:
+            extra = search.extra_hypotheses
+            if not extra:
+                continue
             for stream in search.job.streams.values():
                 if stream.base == base and not stream.once:
-                    extras[stream] = max(extras[stream], search.extra_hypotheses)
+                    extras[stream] = max(extras[stream], extra)
         return self.forked_slots(base) + sum(extras.values())
 
     def halves(self) -> list["Group"]:

@@ -162,9 +162,10 @@ class Engine:
         """Give every hypothesis its candidates. This is the only place where a step waits for the device."""
         groups = defaultdict(list)  # of hypotheses that can be scored together
         for search in searches:
+            kind = search.job.kind
             for hypothesis in search.live:
                 t = hypothesis.t if search.job.method.reads_t else None
-                groups[search.options, search.rivals, search.watcher, search.job.kind, t].append(hypothesis)
+                groups[search.options, search.rivals, search.watcher, kind, t].append(hypothesis)
 
         proposals = []
         widths: dict[Hypothesis, int] = {}  # how many candidates each hypothesis has in `proposals`
