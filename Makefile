@@ -37,6 +37,9 @@ scoring: $(BIN)/uv
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks/tour.ipynb
 
+# These compare with exact results from a CPU. gpu-check tests the card.
+test test-slow: export CUDA_VISIBLE_DEVICES =
+
 test: .venv/installed
 	$(PYTEST) -m "not slow and not gpu"
 

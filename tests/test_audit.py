@@ -44,7 +44,8 @@ def test_a_sheet_is_stratified_blind_and_seeded(tmp_path):
     assert drawn["verdict"].value_counts().tolist() == pytest.approx(100 * roots / roots.sum(), abs=1)
     for _, rows in drawn.groupby("verdict"):
         assert (rows["language"] == "fr").sum() == pytest.approx(len(rows) / 2, abs=1.5)
-    assert drawn["verdict"][:30].nunique() == 3 and abs(stats.spearmanr(sheet["id"], IS_OK[sheet.index])[0]) < 0.3
+    assert drawn["verdict"][:30].nunique() == 3
+    assert abs(stats.spearmanr(sheet["id"].rank(), IS_OK[sheet.index])[0]) < 0.3
     assert read(ot.label_sheet(SCORED[::-1], tmp_path / "b.csv"))["id"].equals(sheet["id"])
     assert set(read(ot.label_sheet(SCORED, tmp_path / "c.csv", seed=1))["id"]) != set(sheet["id"])
 

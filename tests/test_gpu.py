@@ -1,10 +1,12 @@
-"""What `make gpu-check` tries on the first GPU, with no network. Without one, the same checks run on the CPU."""
+"""What `make gpu-check` tries on the first GPU, with no network. Without one, some of it runs on the CPU."""
 
 import json
 import resource
 import warnings
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 import torch
@@ -12,14 +14,23 @@ import torch
 import ontarget as ot
 import oracle
 import tiny
+from notebook_cells import execute
 from ontarget.engine import batching, cpu
-from ontarget.models import processes
 from test_batching import Lengths, unequal
 from test_decoding import TRANSLATING, expected, results, run
+from test_multiple_choice import mark, scores
+from test_notebooks import WRITES, check_output, tiny_values
+from test_training import RECIPE, ROWS, weights
 
 pytestmark = pytest.mark.gpu
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+
+
+@pytest.fixture
+def on_card(folders):
+    return ot.load(folders()[0], base=folders()[1], device=DEVICE, dtype="float32")
 
 
 def test_a_card_that_is_there_can_be_used(folders):
@@ -48,16 +59,84 @@ def test_half_precision_picks_tokens_that_fp32_ranks_at_the_top(folders, pair, k
     assert len(behind) > 30 and max(behind) < 0.5 and behind.count(0) > 0.8 * len(behind)
 
 
-def test_a_pip_step_in_bf16_agrees_with_fp32_on_the_cpu(folders, tmp_path):
-    recipe = ot.Recipe(max_steps=3, batch_size=4, micro_batch_size=2, rank=4, learning_rate=1e-2, warmup=0, dropout=0)
-    losses = {}
-    for device, dtype in ((DEVICE, "bfloat16"), ("cpu", "float32")):
-        # A process of its own, since Accelerate keeps the first device that it is given.
-        model, folder = ot.load(folders()[0], device=device, dtype=dtype), tmp_path / dtype
-        processes.launch(1, ot.train, model, ot.dataset("training", limit=4), folder, recipe=recipe)
-        losses[dtype] = json.loads((folder / "ontarget.json").read_text())["losses"]
-    assert losses["bfloat16"] == pytest.approx(losses["float32"], rel=0.03)
-    assert losses["bfloat16"][-1] < losses["bfloat16"][0]
+@needs_gpu
+def test_the_remedies_that_check_an_answer_give_the_cpus_answers(on_card, model, instructions):
+    methods = [ot.Guard(), ot.Guard(lookahead=4), ot.Retry(), ot.LiBS(), ot.Restate()]
+    answers = run(on_card, instructions, methods, max_new_tokens=24)
+    assert results(answers) == results(run(model, instructions, methods, max_new_tokens=24))
+    assert answers["rewinds"].sum() > 0
+
+
+@needs_gpu
+def test_multiple_choice_and_hidden_states_are_the_cpus(on_card, model):
+    assert scores(mark(on_card)) == pytest.approx(scores(mark(model)), abs=1e-3)
+    prompts = ot.dataset("instructions", languages=["fr", "zh"], limit=6)
+    states, cpu_states = (np.stack(ot.representations(one, prompts)["state"]) for one in (on_card, model))
+    assert states == pytest.approx(cpu_states, abs=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", WRITES)
+def test_a_notebook_runs_in_the_cards_own_dtype(name, folders, tmp_path, lenient_lessons):
+    with chdir(tmp_path):
+        execute(name, "smoke", output_dir="out", **tiny_values(name, folders))
+    check_output(name, tmp_path)
+
+
+def test_one_kernel_trains_on_each_device_in_turn_and_bf16_agrees_with_fp32(folders, tmp_path):
+    losses = []
+    for device, dtype in (("cpu", "float32"), (DEVICE, "bfloat16"), ("cpu", "float32")):
+        model = ot.load(folders()[0], device=device, dtype=dtype)
+        folder = tmp_path / str(len(losses))
+        used = set()
+
+        def note_device(live, *_, used=used):
+            used.add(live.network.device.type)
+
+        ot.train(model, ROWS[:4], folder, recipe=replace(RECIPE, micro_batch_size=2), probes=note_device)
+        losses.append(json.loads((folder / "ontarget.json").read_text())["losses"])
+        assert used == {device}
+    before, in_bf16, after = losses
+    assert in_bf16 == pytest.approx(before, rel=0.03) and in_bf16[-1] < in_bf16[0]
+    assert after == before
+
+
+def test_neither_a_stop_nor_a_probe_that_draws_random_numbers_changes_the_weights(on_card, tmp_path):
+    def draw(*_):
+        torch.rand(8, device=DEVICE)
+
+    def stop(_model, step, *_):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    recipe = replace(RECIPE, dropout=0.2)
+    ot.train(on_card, ROWS, tmp_path / "plain", recipe=recipe)
+    ot.train(on_card, ROWS, tmp_path / "probed", recipe=recipe, probes=draw)
+    with pytest.raises(KeyboardInterrupt):
+        ot.train(on_card, ROWS, tmp_path / "stopped", recipe=recipe, probes=stop)
+    ot.train(on_card, ROWS, tmp_path / "stopped", recipe=recipe)
+    for name in ("stopped", "probed"):  # a GPU may add in another order each time
+        assert torch.allclose(weights(tmp_path / name), weights(tmp_path / "plain"), atol=1e-4), name
+
+
+@needs_gpu
+@pytest.mark.parametrize("bits", ["load_in_4bit", "load_in_8bit"])
+def test_a_quantised_model_trains_and_its_adapter_runs_ped(tmp_path, instructions, bits):
+    pytest.importorskip("bitsandbytes")
+    folder = tiny.build(tmp_path / "base", hidden_size=64, intermediate_size=128)
+    ot.train(ot.load(folder, quantization_config={bits: True}), ROWS, tmp_path / "lora", recipe=RECIPE)
+    tuned = ot.load(tmp_path / "lora", quantization_config={bits: True})
+    answers = run(tuned, instructions, [ot.Vanilla(), ot.PED(0.001)])
+    assert tuned.network.device.type == "cuda" and answers.groupby("id")["answer"].nunique().max() == 2
+
+
+@needs_gpu
+def test_a_model_that_is_partly_offloaded_gives_the_cpus_answers(folders, model, sentences):
+    places = {"model.embed_tokens": 0, "model.layers.0": 0, "model.layers.1": "cpu", "model.rotary_emb": 0}
+    places |= {"model.norm": 0, "lm_head": 0}
+    for device_map in ("auto", places):
+        spread = ot.load(folders()[0], base=folders()[1], device_map=device_map, dtype="float32")
+        assert results(run(spread, sentences, TRANSLATING)) == results(run(model, sentences, TRANSLATING))
 
 
 @contextmanager

@@ -136,9 +136,11 @@ def test_a_models_own_code_runs_only_when_trusted(model, folders, instructions, 
     assert type(own.network).__name__ == "Own"
 
 
-def test_quantisation_is_passed_on_and_kept_apart_in_run_folders(model, folders, instructions, tmp_path):
+def test_quantisation_is_passed_on_and_kept_apart_in_run_folders(instructions, tmp_path_factory, tmp_path):
     pytest.importorskip("bitsandbytes")
-    small = ot.load(folders()[0], quantization_config={"load_in_4bit": True}, device="cpu")
+    folder = tiny.build(tmp_path_factory.mktemp("wide"), hidden_size=64, intermediate_size=128)  # a block is 64 wide
+    model = ot.load(folder, device="cpu")
+    small = ot.load(folder, quantization_config={"load_in_4bit": True}, device="cpu")
     whole, rounded = (run(one, instructions, ot.Vanilla(), run_dir=tmp_path) for one in (model, small))
     assert small.network.is_loaded_in_4bit and results(whole) != results(rounded)
 

@@ -294,7 +294,8 @@ class _Probing(TrainerCallback):
         if not state.is_world_process_zero:
             return
         # A probe must not change which dropout the next step draws.
-        with evaluating(self.model.network), torch.random.fork_rng(devices=[]):
+        cards = {weight.device for weight in self.model.network.parameters() if weight.is_cuda}
+        with evaluating(self.model.network), torch.random.fork_rng(devices=list(cards)):
             rows = self.probe(self.model, state.global_step, state.max_steps, self.table)
         if rows is not None:
             self.table = pd.concat([self.table, rows.assign(arm=self.arm, step=state.global_step)], ignore_index=True)
