@@ -1,4 +1,4 @@
-"""Where decoding spends its time on a CPU, and how near it comes to the machine's peak."""
+"""Where decoding spends its time: how near it comes to a CPU's peak, or how busy it keeps a GPU."""
 
 import time
 from collections.abc import Callable
@@ -51,3 +51,10 @@ def profile(network: Any, decode: Callable[[], pd.DataFrame], seconds: float) ->
     row["products of peak"] = seconds_at_peak / by_part["products"]
     row["all of peak"] = seconds_at_peak / seconds
     return row
+
+
+def seconds_on_card(decode: Callable[[], pd.DataFrame]) -> float:
+    """Return the time for which a GPU runs kernels. For the rest, it waits for Python."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        decode()
+    return sum(event.self_device_time_total for event in profiler.key_averages()) / 1e6

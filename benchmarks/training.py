@@ -23,10 +23,12 @@ from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 
 import ontarget as ot
 from ontarget.languages import PAPER_LANGUAGES
+from ontarget.models.devices import without_cudnn_attention
 from ontarget.training.recipe import usable
 
-KINDS = ("stock", "vanilla", "pip", "pip-no-onednn")
-BATCH = 6
+KINDS = ["stock", "vanilla", "pip"]
+if not torch.cuda.is_available():
+    KINDS.append("pip-no-onednn")
 
 
 class Clock(TrainerCallback):
@@ -53,16 +55,16 @@ def measure(kind: str, args: argparse.Namespace) -> dict[str, Any]:
     """Train in this process. Return the seconds of a step, the peak memory and the losses."""
     n_steps = args.steps + 1  # the first one warms up and is not counted
     has_twins = kind.startswith("pip")
-    model = ot.load("HuggingFaceTB/SmolLM2-135M")
+    model = ot.load(args.model)
     collator = ot.PIPCollator(model.tokenizer, languages=PAPER_LANGUAGES if has_twins else ())
-    rows, _ = usable(ot.dataset("alpaca", limit=200, data_dir=args.data_dir), collator, 128)
+    rows, _ = usable(ot.dataset("alpaca", limit=2000, data_dir=args.data_dir), collator, 128)
     set_seed(0)
     network = get_peft_model(model.network, LoraConfig(r=16, target_modules="all-linear", task_type="CAUSAL_LM"))
     clock = Clock()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         arguments = TrainingArguments(
             folder,
-            per_device_train_batch_size=BATCH,
+            per_device_train_batch_size=args.batch_size,
             max_steps=n_steps,
             remove_unused_columns=False,
             save_strategy="no",
@@ -71,7 +73,7 @@ def measure(kind: str, args: argparse.Namespace) -> dict[str, Any]:
         )
         shared: dict[str, Any] = {
             "data_collator": collator,
-            "train_dataset": rows[: n_steps * BATCH],
+            "train_dataset": rows[: n_steps * args.batch_size],
             "callbacks": [clock],
         }
         if kind == "stock":
@@ -80,7 +82,8 @@ def measure(kind: str, args: argparse.Namespace) -> dict[str, Any]:
             trainer = ot.PIPTrainer(network, arguments, pip_weight=float(has_twins), **shared)
         if kind == "pip-no-onednn":
             stack.enter_context(patch("ontarget.training.trainer.quick_frozen_layers", nullcontext))
-        trainer.train()
+        with without_cudnn_attention():  # for the baseline too
+            trainer.train()
     return {
         "wall": (clock.wall[-1] - clock.wall[0]) / args.steps,
         "cpu": (clock.cpu[-1] - clock.cpu[0]) / args.steps,
@@ -92,6 +95,8 @@ def measure(kind: str, args: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--batch-size", type=int, default=6)
     parser.add_argument("--steps", type=int, default=5, help="timed steps in each round")
     parser.add_argument("--rounds", type=int, default=3, help="the kinds take turns, and the median round counts")
     parser.add_argument("--kind", help=argparse.SUPPRESS)
@@ -105,7 +110,8 @@ def main() -> None:
         for kind in KINDS:
             output = subprocess.check_output([sys.executable, *sys.argv, "--kind", kind], text=True)
             results[kind].append(json.loads(output.splitlines()[-1]))
-    torch.testing.assert_close(results["vanilla"][0]["losses"], results["stock"][0]["losses"], rtol=1e-3, atol=0)
+    tolerance = 1e-2 if torch.cuda.is_available() else 1e-3  # bf16 or fp32
+    torch.testing.assert_close(results["vanilla"][0]["losses"], results["stock"][0]["losses"], rtol=tolerance, atol=0)
 
     def median(kind: str, name: str) -> float:
         return statistics.median(result[name] for result in results[kind])
@@ -114,7 +120,7 @@ def main() -> None:
     for kind in KINDS:
         cells = [kind]
         for name in ("wall", "cpu"):
-            cells += [f"{median(kind, name):.1f}", f"{median(kind, name) / median('stock', name):.2f}"]
+            cells += [f"{median(kind, name):.2f}", f"{median(kind, name) / median('stock', name):.2f}"]
         cells.append(f"{max(result['peak'] for result in results[kind]):.1f} GB")
         print(f"| {' | '.join(cells)} |")
 

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
 import ontarget as ot
+from ontarget.models.devices import choose_dtype
 from ontarget.models.loading import Model
 from ontarget.models.tokenising import Codec
 from ontarget.storage import DATA
@@ -48,9 +49,9 @@ class Real:
 
     scale = 1  # multiplies the number of prompts
 
-    def __init__(self, data_dir: str | None) -> None:
+    def __init__(self, data_dir: str | None, dtype: str) -> None:
         self.data_dir = data_dir
-        self.chat = ot.load("HuggingFaceTB/SmolLM2-135M-Instruct", base="HuggingFaceTB/SmolLM2-135M")
+        self.chat = ot.load("HuggingFaceTB/SmolLM2-135M-Instruct", base="HuggingFaceTB/SmolLM2-135M", dtype=dtype)
 
     def sentences(self, count: int) -> pd.DataFrame:
         return ot.dataset("flores", source_language="fr", split="dev", limit=count, data_dir=self.data_dir)
@@ -67,13 +68,13 @@ class Real:
 class Random:
     """A random model on built-in data: 7B-shaped on a GPU, else tiny. It seldom stops, and a sweep soon forks."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: str) -> None:
         if torch.cuda.is_available():
             self.scale = 2
-            self.chat = random_model("7b", "cuda")
+            self.chat = random_model("7b", "cuda", dtype)
         else:
             self.scale = 1
-            self.chat = random_model("tiny", "cpu")
+            self.chat = random_model("tiny", "cpu", dtype)
         self.chat.base = Model.live(self.chat.network, self.chat.codec)  # as much work as another, in half the memory
 
     def sentences(self, count: int) -> pd.DataFrame:
@@ -87,7 +88,7 @@ class Random:
         return self.questions(count).assign(length=np.interp(draws, _PERCENTILES, _ALPACA_LENGTHS).astype(int))
 
 
-def random_model(shape: str, device: str) -> Model:
+def random_model(shape: str, device: str, dtype: str = "auto") -> Model:
     """Return a Llama with random weights, and a tokenizer that is trained on the built-in data."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -98,9 +99,9 @@ def random_model(shape: str, device: str) -> Model:
     )
     tokenizer.train(sorted(map(str, DATA.rglob("*.txt"))), trainer)
     torch.manual_seed(0)
-    dtype = torch.float32 if device == "cpu" else torch.bfloat16
+    config = LlamaConfig(**SHAPES[shape], eos_token_id=0)
     with torch.device(device):
-        network = AutoModelForCausalLM.from_config(LlamaConfig(**SHAPES[shape], eos_token_id=0), dtype=dtype)
+        network = AutoModelForCausalLM.from_config(config, dtype=choose_dtype(dtype, device, config))
     return Model.live(network.eval(), Codec(PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>")))
 
 
