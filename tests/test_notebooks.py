@@ -25,6 +25,7 @@ from ontarget.cli import main
 from ontarget.notebook import headless, parameters
 from ontarget.notebook.workspace import EXAMPLE_ANSWERS
 from ontarget.report.labels import markdown
+from ontarget.scoring import confusion
 from ontarget.storage import NOTEBOOKS
 from test_paper import compiled
 
@@ -214,6 +215,25 @@ def test_a_notebook_tries_its_judge_before_any_work(name, judge, tmp_path, monke
     with pytest.raises(ot.InputError, match="trial.*No such model"):
         execute(name, "smoke", judge_model="retired", **values)
     assert len(judge.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("antilm_sweep", {"metrics": ["bleu", "mer"], "directions": ["en-fr"]}, "take 'mer' out of metrics"),
+        ("ped_sweep", {"metrics": ["lpr"], "languages": ["zh"]}, "jieba"),
+        ("ped_sweep", {"metrics": ["wpr"], "languages": ["ja"]}, "words"),
+    ],
+)
+def test_what_a_metric_lacks_is_named_before_any_work(name, values, message, tmp_path, monkeypatch):
+    monkeypatch.setattr("ontarget.load", lambda *_, **__: pytest.fail("The work began."))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setitem(sys.modules, "jieba", None)
+    confusion._tokeniser.cache_clear()
+    confusion._check_lines.cache_clear()
+    with pytest.raises(ot.InputError, match=message):
+        execute(name, "smoke", output_dir=str(tmp_path), **values)
 
 
 @pytest.mark.slow

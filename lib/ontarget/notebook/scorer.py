@@ -8,9 +8,9 @@ import pandas as pd
 from ontarget.client import TIMEOUT
 from ontarget.columns import ADDED
 from ontarget.errors import InputError
-from ontarget.languages import AUTO, UNKNOWN, variety
+from ontarget.languages import AUTO, UNKNOWN, tag, variety
 from ontarget.launcher import Team
-from ontarget.scoring import external, lookup
+from ontarget.scoring import confusion, external, lookup
 from ontarget.scoring.encoder import LABSE, check_encoder
 from ontarget.scoring.judge import check_judge, judge
 from ontarget.scoring.meaning import meaning
@@ -62,8 +62,10 @@ class Scorer:
                 "The metric 'judge' needs a chat model. Name one with -p judge_model NAME, and set OPENAI_API_KEY, or "
                 f"OPENAI_BASE_URL for a local server. Or leave 'judge' out, as in -p metrics {others}."
             )
-        get_detector(detector, map(variety, set(languages) - {AUTO, UNKNOWN}))
-        columns = set(pd.DataFrame(rows))
+        known_languages = sorted(set(languages) - {AUTO, UNKNOWN})
+        get_detector(detector, map(variety, known_languages))
+        rows = pd.DataFrame(rows)
+        columns = set(rows)
         self.of_meaning = [] if "meaning_model" in columns else [name for name in self.metrics if name in OF_MEANING]
         if self.of_meaning and "source_text" not in columns:
             raise InputError(
@@ -74,6 +76,11 @@ class Scorer:
             check_encoder(LABSE)
         if "spbleu" in self.metrics:
             spm_tokeniser(data_dir)
+        if {"lpr", "wpr"} & set(self.metrics):
+            trial = pd.DataFrame({"language": [tag(language) for language in known_languages], "answer": ""})
+            confusion.check(trial, None if "wpr" in self.metrics else [], data_dir)
+        if "mer" in self.metrics and "en" in set(rows.get("source_language", [])):
+            external.check_finder()
         if "comet" in self.metrics:
             external.find_program()
         if "judge" in self.metrics:

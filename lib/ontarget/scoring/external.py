@@ -126,6 +126,19 @@ def entities(answers: pd.DataFrame, *, finder: Any = _ENGLISH_FINDER) -> pd.Data
     return frame.assign(entities=n_expected, entities_missing=n_missing)
 
 
+def check_finder() -> None:
+    """Refuse the metric `mer` if its default model cannot be found, without reading the weights."""
+    from transformers import AutoConfig
+
+    try:
+        AutoConfig.from_pretrained(_ENGLISH_FINDER)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load {_ENGLISH_FINDER!r}, which the metric 'mer' needs: {first_line(error)} Download it, or take "
+            "'mer' out of metrics."
+        ) from error
+
+
 def _holds(text: str, name: str) -> bool:
     """Return whether the text has the name. `US` is not in `USB`, but a name may touch a script without spaces."""
     return bool(regex.search(rf"(?<![\p{{Latin}}\d]){regex.escape(name)}(?![\p{{Latin}}\d])", text))
