@@ -88,6 +88,7 @@ def _parameter_names(path: Path) -> list[str]:
 
 def _execute(path: Path, output: Path, values: dict[str, Any]) -> nbformat.NotebookNode:
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # after Ctrl-C it may log the abandoned cell's traceback
     try:
         executed = papermill.execute_notebook(
             path,
