@@ -156,7 +156,8 @@ def test_training_is_reported_across_seeds():
     rows = [(arm, seed, tag, gap + off) for (arm, seed), gap in gaps.items() for tag, off in (("de", 9), ("zh", -9))]
     curves = pd.DataFrame(rows, columns=["arm", "training_seed", "language", "value"]).assign(metric="gap", model="m")
     cells = Cells("train_pip", arms=["vanilla", "pip"]).define("across_seeds")
-    first = t_intervals(curves, ["model", "arm", "language", "metric"], sort=False).iloc[0]
+    no_value = curves[:1].assign(training_seed=3, value=float("nan"))
+    first = t_intervals(pd.concat([curves, no_value]), ["model", "arm", "language", "metric"], sort=False).iloc[0]
     assert [first["value"], first["high"] - 11, first["n"]] == pytest.approx([11, 4.303 / 3**0.5, 3], abs=1e-3)
     finding = cells["across_seeds"](curves, "gap", "arm")
     assert "Vanilla has 1.00 to 3.00. PIP has 0.00 to 4.00, and is higher in 2 of 3." in finding

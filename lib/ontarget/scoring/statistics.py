@@ -346,8 +346,9 @@ def _welch_test(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def t_intervals(rows: pd.DataFrame, by: list[str], *, sort: bool = True) -> pd.DataFrame:
-    """Return the mean `value` of each group, with its `n` and its 95% t interval."""
-    means = rows.groupby(by, sort=sort, as_index=False, dropna=False)["value"].agg(value="mean", error="sem", n="size")
+    """Return the mean `value` of each group, with its `n` and its 95% t interval. Missing values do not count."""
+    groups = rows.groupby(by, sort=sort, as_index=False, dropna=False)
+    means = groups["value"].agg(value="mean", error="sem", n="count")
     margin = means.pop("error") * stats.t.ppf(1 - _TAIL, means["n"] - 1)
     return means.assign(low=means["value"] - margin, high=means["value"] + margin)
 
