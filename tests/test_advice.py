@@ -183,3 +183,11 @@ def test_the_sample_that_is_said_to_be_needed_passes_an_exact_sign_test_four_tim
     draws = np.random.default_rng(0).multinomial(int(needed), [wins / 20, losses / 20, 1 - (wins + losses) / 20], 4000)
     p = 2 * stats.binom.cdf(draws[:, 1], draws[:, 0] + draws[:, 1], 0.5)
     assert 0.72 < (p < 0.05).mean() < 0.9
+
+
+@pytest.mark.parametrize(("count", "opening"), [(60, "Use Guard"), (44, "None beats")])
+def test_advice_names_a_remedy_that_ties_with_its_leader(count, opening):
+    counts = {"Vanilla": (5, 60), "prompt": (40, 60), "Guard": (count, 60)}
+    tied = advice(answers(**counts, Steering=(count, 60)))
+    assert tied.startswith(opening) and "It ties with: Steering." in tied
+    assert "ties" not in advice(answers(**counts, Steering=(count - 1, 60)))

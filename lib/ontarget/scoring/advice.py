@@ -154,7 +154,15 @@ def _advice_for(winner: str, results: "_Results") -> list[str]:
             sentences.append("It selects by the encoder, which flatters that.")
     if results.gains.loc[winner, "selects"]:
         sentences.append("It selects by a detector, which flatters its on-target rate.")
-    return [*sentences, "Read its answers before you rely on it."]
+    return [*sentences, *_ties_with(winner, results), "Read its answers before you rely on it."]
+
+
+def _ties_with(method: str, results: "_Results") -> list[str]:
+    """Name the remedies that have the very same gain, so that their order in the table does not pass for a rank."""
+    names = [results.name(other) for other in results.level_with(method)]
+    if not names:
+        return []
+    return [f"It ties with: {'; '.join(names)}."]
 
 
 def _advice_without_winner(results: "_Results") -> list[str]:
@@ -179,6 +187,7 @@ def _advice_without_winner(results: "_Results") -> list[str]:
     if leader:
         doubt = _why_no_winner(leader, advised, results)
         sentences.append(f"{results.name(leader)} is ahead, with {results.score(leader)}, but {doubt}.")
+        sentences += _ties_with(leader, results)
         needed = results.n_needed(leader, advised)
         if not is_too_few and is_within_reach(needed, results.n(leader)):
             sentences.append(f"About {roughly(needed)} prompts would show such a lead over {results.name(advised)}.")
@@ -305,6 +314,11 @@ class _Results:
 
     def leader(self, advised: str) -> str | None:
         return next((method for method in self._contenders(advised) if self.is_ahead(method, advised)), None)
+
+    def level_with(self, method: str) -> list[str]:
+        others = [other for other in self.sound_remedies if other != method]
+        values = self.gains["value"]
+        return [other for other in others if math.isclose(values[other], values[method], rel_tol=1e-12)]
 
     def _large_gain(self, advised: str) -> float:
         return LARGE_GAIN if self.metrics[self.gain].rate else LARGE_GAIN * abs(self.gains.loc[advised, "value"])
