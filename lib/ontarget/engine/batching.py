@@ -49,19 +49,19 @@ def decode(
     counts: Counter,
     *,
     start: Callable[[Job, Options], Search] = start_search,
-    prepare_weights: bool = True,
+    copy_weights: bool = True,
 ) -> Steps:
     """Run all jobs. After each step, yield the searches that it finished and those still under way.
 
     Between steps, torch and the networks are as the caller left them. To free the memory early, close the generator.
-    `counts` collects the tokens and passes computed, and `start` makes a job's search. `prepare_weights` makes a batch
-    quicker on a CPU, but delays the first step, and gains nothing for a single slot.
+    `counts` collects the tokens and passes computed, and `start` makes a job's search. `copy_weights` makes a batch
+    quicker on a CPU, but delays the first step, and gains little for a single slot.
     """
     if not prompts:
         return
     engine = Engine(model, (job for jobs in prompts for job in jobs), counts)
     modules = {module for network in engine.networks for module in network.modules()}
-    products = QuickProducts(modules if prepare_weights else [])
+    products = QuickProducts(modules, copy_weights)
     try:
         groups = []
         for jobs in prompts:
@@ -79,17 +79,17 @@ def decode(
         products.clear()
 
 
-def decode_one(search: Search, prepare_weights: bool) -> Steps:
+def decode_one(search: Search, copy_weights: bool) -> Steps:
     """Return the steps of `decode` for one search that the caller has made."""
     job = search.job
     return decode(
-        job.row.model, [[job]], search.options, 1, Counter(), start=lambda *_: search, prepare_weights=prepare_weights
+        job.row.model, [[job]], search.options, 1, Counter(), start=lambda *_: search, copy_weights=copy_weights
     )
 
 
-def finish(search: Search, prepare_weights: bool = True) -> None:
+def finish(search: Search, copy_weights: bool = True) -> None:
     """Decode one search to its end."""
-    for _ in decode_one(search, prepare_weights):
+    for _ in decode_one(search, copy_weights):
         pass
 
 

@@ -37,11 +37,11 @@ class QuickProducts:
     The weights are prepared once. The networks are changed only inside `installed()`, where there are no gradients.
     """
 
-    def __init__(self, modules: Iterable[nn.Module]) -> None:
+    def __init__(self, modules: Iterable[nn.Module], copy_weights: bool = True) -> None:
         layers: list[Any] = list(filter(_suits_onednn, modules))
         weights = {layer.weight.data_ptr(): layer.weight.detach() for layer in layers}  # an adapter shares its base's
         size = sum(weight.nbytes for weight in weights.values())
-        if size <= min(_MOST_COPIED, psutil.virtual_memory().available / 2.5):
+        if copy_weights and size <= min(_MOST_COPIED, psutil.virtual_memory().available / 2.5):
             for address, weight in weights.items():
                 weights[address] = torch.ops.mkldnn._reorder_linear_weight(weight, 32)
         self.has_bf16 = any(weight.dtype == torch.bfloat16 for weight in weights.values())

@@ -96,7 +96,7 @@ def explain(
     if job.streams[MAIN] != job.row.main:  # a steered stream does not give the model's own choice
         job = replace(job, streams={**job.streams, _UNCHANGED: job.row.main})
     explained = _ExplainedSearch(job, options, top, answer)
-    batching.finish(explained, prepare_weights=False)
+    batching.finish(explained, copy_weights=False)
     rows = explained.rows()
     if isinstance(method_search, CheckedSearch):
         _add_rewinds(rows, method_search)

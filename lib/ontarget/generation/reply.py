@@ -76,7 +76,7 @@ def _pieces(model: Model, search: Search, options: Options) -> Iterator[str]:
     if isinstance(search, GuardedSearch):
         search.guarding.held_back = _HELD_BACK
     shown = ""
-    with closing(batching.decode_one(search, prepare_weights=False)) as steps:
+    with closing(batching.decode_one(search, copy_weights=False)) as steps:
         for finished, _ in steps:
             if finished:
                 break
