@@ -129,7 +129,10 @@ class _ThisPython(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # After Ctrl-C it would log a traceback, for a reply that it can no longer send. A cell's error is not logged.
-        options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
+        quiet = "--log-level=CRITICAL"
+        # At its end Python would search all of torch's objects for garbage, which takes seconds.
+        quick_exit = "--IPKernelApp.exec_lines=import atexit, gc; atexit.register(gc.freeze)"
+        options["extra_arguments"] = [*options.get("extra_arguments", []), quiet, quick_exit]
         options["env"] = os.environ | {"ONTARGET_TERMINAL": "1"}
         await super().start_kernel(**options)
 
