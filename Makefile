@@ -19,15 +19,15 @@ FETCH := import sys, huggingface_hub as hub; [hub.hf_hub_download(name, "model.s
 # On another core, while the tour's kernel starts.
 COMPILE := from transformers import AutoTokenizer, LlamaForCausalLM
 
-.PHONY: demo product tour-models scoring lab test test-slow test-all gpu-check lint docs tour
+.PHONY: demo headless tour-models scoring lab test test-slow test-all gpu-check lint docs tour
 
 demo: $(BIN)/uv
-	$(MAKE) -j2 tour-models product
+	$(MAKE) -j2 headless tour-models
 	$(BIN)/python -c '$(COMPILE)' & $(BIN)/ontarget run tour
 
-# All but the developers' tools.
-product: $(BIN)/uv
-	@$(INSTALL) -e '.[gguf,judge,lcb]'
+# All that `ontarget run` and the library need. The other targets add JupyterLab, the extras and the developers' tools.
+headless: $(BIN)/uv
+	@echo jupyterlab | $(INSTALL) --excludes - -e .
 
 # Only a head start: the tour fetches what is missing, and says so if it cannot.
 tour-models: $(BIN)/uv
