@@ -57,5 +57,4 @@ def seconds_on_card(decode: Callable[[], pd.DataFrame]) -> float:
     """Return the time for which a GPU runs kernels. For the rest, it waits for Python."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         decode()
-    events = profiler.profiler.kineto_results.events()  # `key_averages` takes minutes for so many
-    return sum(event.duration_ns() for event in events if event.device_type() == torch.autograd.DeviceType.CUDA) / 1e9
+    return sum(event.self_device_time_total for event in profiler.key_averages()) / 1e6
