@@ -255,6 +255,15 @@ def test_the_committed_tables_fit(tmp_path):
     assert tables and not re.findall("Overfull.*|Float too large.*", compiled(tmp_path, "\\clearpage\n".join(tables)))
 
 
+def test_the_labels_of_four_panels_do_not_touch():
+    methods = [f"Guard (candidates 16), language prompt {letter}" for letter in "abcdefgh"]
+    harms = ["echo", "english", "crosslingual"]
+    figure = ot.plot.gain_against_harm(grid(methods, ["fr"], ["on_target", *harms]), harm=harms).figure
+    figure.draw_without_rendering()
+    boxes = [axis.xaxis.label.get_window_extent() for axis in figure.axes]
+    assert len(boxes) == 4 and all(right.x0 - left.x1 > 5 for left, right in zip(boxes, boxes[1:]))
+
+
 def test_better_lies_the_same_way_in_every_panel():
     few, many = (grid("abcdefgh"[:count], ["fr"], ["on_target", "echo", "english"]) for count in (3, 8))
     for chart in (ot.plot.gain_against_harm(rows, harm=["echo", "english"]) for rows in (few, many)):

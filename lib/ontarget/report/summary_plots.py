@@ -50,7 +50,13 @@ def _errors(rows: pd.DataFrame) -> np.ndarray:
 def _label_metric(scale: Any, metric: Metric, *, turn: bool = True, heading: str | None = None) -> None:
     """Label an x or y axis with a metric. With `turn`, better lies to the right. A y axis always rises."""
     turn = turn and scale.axis_name == "x"
-    title = textwrap.fill(heading or metric.heading, 24 if scale.axis_name == "x" else 30)
+    if scale.axis_name == "y":
+        line_length = 30
+    elif scale.axes.get_gridspec().ncols < 4:
+        line_length = 24
+    else:
+        line_length = 15
+    title = textwrap.fill(heading or metric.heading, line_length)
     if metric.higher_is_better is not None:
         if turn:
             scale.set_inverted(metric.sign < 0)
