@@ -261,7 +261,7 @@ def test_the_labels_of_four_panels_do_not_touch():
     figure = ot.plot.gain_against_harm(grid(methods, ["fr"], ["on_target", *harms]), harm=harms).figure
     figure.draw_without_rendering()
     boxes = [axis.xaxis.label.get_window_extent() for axis in figure.axes]
-    assert len(boxes) == 4 and all(right.x0 - left.x1 > 5 for left, right in zip(boxes, boxes[1:]))
+    assert len(boxes) == 4 and all(right.x0 - left.x1 > 15 for left, right in zip(boxes, boxes[1:]))
 
 
 def test_better_lies_the_same_way_in_every_panel():
