@@ -14,7 +14,7 @@ from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Search
 from ontarget.errors import InputError
 from ontarget.methods.protocol import MAIN, Stream
-from ontarget.models.devices import free_memory, is_out_of_memory
+from ontarget.models.devices import cards_of, free_memory, is_out_of_memory
 from ontarget.models.hooks import evaluating
 from ontarget.models.loading import Model, check_loaded
 
@@ -312,9 +312,7 @@ def _has_gone_back(search: Search) -> bool:
 
 def _budget(networks: Sequence[torch.nn.Module]) -> float:
     """Return the bytes that the caches may take. A CPU gets a wide margin: there, a lack of memory kills a process."""
-    cards: set[torch.device] = set()
-    for network in networks:
-        cards.update(parameter.device for parameter in network.parameters() if parameter.is_cuda)
+    cards = cards_of(*networks)
     if not cards:
         return min(_CPU_BUDGET, psutil.virtual_memory().available / 3)
     free = 0

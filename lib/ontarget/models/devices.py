@@ -101,6 +101,14 @@ def without_cudnn_attention() -> AbstractContextManager:
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
+def cards_of(*networks: torch.nn.Module) -> list[torch.device]:
+    """Return the GPUs that hold these networks' weights, each once."""
+    cards: set[torch.device] = set()
+    for network in networks:
+        cards.update(parameter.device for parameter in network.parameters() if parameter.is_cuda)
+    return list(cards)
+
+
 def free_memory() -> None:
     """Hand the memory that torch holds in reserve back to the card, where other processes can have it."""
     gc.collect()

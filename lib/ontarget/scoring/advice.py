@@ -217,6 +217,11 @@ def _why_no_winner(method: str, advised: str, results: "_Results") -> str:
     return f"by too little to tell from {name} (corrected p = {p_holm:.2f})"
 
 
+def _is_tie(one: float, other: float) -> bool:
+    """Return whether two values differ by rounding at most."""
+    return math.isclose(one, other, rel_tol=1e-12)
+
+
 class _Results:
     """A summary by method, with one baseline or two."""
 
@@ -318,7 +323,7 @@ class _Results:
     def level_with(self, method: str) -> list[str]:
         others = [other for other in self.sound_remedies if other != method]
         values = self.gains["value"]
-        return [other for other in others if math.isclose(values[other], values[method], rel_tol=1e-12)]
+        return [other for other in others if _is_tie(values[other], values[method])]
 
     def _large_gain(self, advised: str) -> float:
         return LARGE_GAIN if self.metrics[self.gain].rate else LARGE_GAIN * abs(self.gains.loc[advised, "value"])
@@ -395,7 +400,7 @@ class _Results:
         values = self.values(metric)
         if method not in values or other not in values:
             return 0.0
-        if self.metrics[metric].higher_is_better is None or math.isclose(values[other], values[method], rel_tol=1e-12):
+        if self.metrics[metric].higher_is_better is None or _is_tie(values[other], values[method]):
             return 0.0
         return self.metrics[metric].sign * (values[other] - values[method])
 

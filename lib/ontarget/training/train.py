@@ -20,7 +20,7 @@ from ontarget.methods.fingerprint import CodeHash
 from ontarget.methods.loss import Loss, describe
 from ontarget.models import processes
 from ontarget.models.adapters import Adapter
-from ontarget.models.devices import check_overflow, free_memory
+from ontarget.models.devices import cards_of, check_overflow, free_memory
 from ontarget.models.hooks import evaluating
 from ontarget.models.live import Live
 from ontarget.models.loading import ADAPTER_FORMAT, Model, check_loaded
@@ -294,8 +294,7 @@ class _Probing(TrainerCallback):
         if not state.is_world_process_zero:
             return
         # A probe must not change which dropout the next step draws.
-        cards = {weight.device for weight in self.model.network.parameters() if weight.is_cuda}
-        with evaluating(self.model.network), torch.random.fork_rng(devices=list(cards)):
+        with evaluating(self.model.network), torch.random.fork_rng(devices=cards_of(self.model.network)):
             rows = self.probe(self.model, state.global_step, state.max_steps, self.table)
         if rows is not None:
             self.table = pd.concat([self.table, rows.assign(arm=self.arm, step=state.global_step)], ignore_index=True)
