@@ -1,5 +1,6 @@
 """The processes that a launcher such as torchrun has started. Without one, nothing here imports torch."""
 
+import atexit
 import os
 from collections.abc import Callable
 from datetime import timedelta
@@ -16,6 +17,20 @@ def rank() -> int:
     return int(os.environ.get("RANK", 0))
 
 
+def _close_gloo_at_exit() -> None:
+    """See that the process group about to be made is closed, and its threads stopped, before Python shuts down.
+
+    A thread of Gloo's that frees its last tensor during shutdown aborts the process, and so fails a finished job.
+    """
+    # This module's default arguments hold the process group. Imported later, it would keep the threads alive.
+    import torch.distributed.nn
+
+    @atexit.register
+    def close() -> None:
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+
+
 class Team:
     """The processes that share a call. Every one of them must make that call."""
 
@@ -29,6 +44,9 @@ class Team:
         from accelerate import PartialState
 
         on_gpu = device.startswith("cuda") if device else torch.cuda.is_available()
+        # NCCL is left open: closing it can wait for the other processes, and then one that failed would not end.
+        if not on_gpu and not torch.distributed.is_initialized():
+            _close_gloo_at_exit()
         # Shares of a sweep may end hours apart, far past the default time-out.
         state = PartialState(cpu=not on_gpu, backend="nccl" if on_gpu else "gloo", timeout=timedelta(days=7))
         self.rank = state.process_index
