@@ -365,7 +365,11 @@ def test_ctrl_c_ends_a_run_with_one_line(tmp_path):
     notebook = nbformat.read(NOTEBOOKS / "score_answers.ipynb", 4)
     notebook.cells.insert(0, waiting)
     nbformat.write(notebook, tmp_path / "a.ipynb")
-    code = "from ontarget.cli import main; exit(main(['run', 'a.ipynb']))"
+    code = (
+        "import signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job inherits it ignored
+        "from ontarget.cli import main; exit(main(['run', 'a.ipynb']))"
+    )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as child:
         assert child.stdout.readline() == "working\n"
