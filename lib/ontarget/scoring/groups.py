@@ -180,8 +180,10 @@ def _prompt_texts(frame: pd.DataFrame) -> pd.Series:
 
 def _earlier_prompts(frame: pd.DataFrame) -> pd.Series:
     """Return the user's earlier turns as one text. They tell the "ok" of one conversation from that of another."""
+    if "history" not in frame:
+        return pd.Series("", index=frame.index, dtype=object)
     texts = []
-    for history in frame.get("history", [None] * len(frame)):
+    for history in frame["history"]:
         turns = history if isinstance(history, list) else []
         texts.append(digest([turn["content"] for turn in turns if turn["role"] == "user"]))
     return pd.Series(texts, index=frame.index, dtype=object)
