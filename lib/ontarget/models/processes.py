@@ -1,5 +1,6 @@
 """Many devices, on Accelerate: start one process for each, or join those that a launcher started."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -143,6 +144,7 @@ def _work(folder: Path) -> None:
     if torch.distributed.is_initialized():
         torch.distributed.barrier()
         torch.distributed.destroy_process_group()
+    gc.freeze()  # or Python would search all of torch's objects for garbage at its end, while the caller waits
 
 
 if __name__ == "__main__":
