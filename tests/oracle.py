@@ -54,6 +54,11 @@ def steering_vector(model, method, language):
     return method.strength * (mean(language) - mean("en"))
 
 
+@lru_cache(64)
+def in_script(model, language):
+    return frozenset(script_tokens(model, language))
+
+
 def scorer(model, row, method):
     """A function from the answer so far to the next token's scores."""
     language, parts = row["language"].item(), method.parts
@@ -71,7 +76,7 @@ def scorer(model, row, method):
             elif isinstance(part, ot.LCD) and language != "en":
                 total += (p.exp() - part.weight * logp(model, context["negative"] + y).exp()).clamp(min=0).log() - p
             elif isinstance(part, ot.ScriptBoost):
-                outside = sorted(set(range(len(p))) - set(script_tokens(model, language)))
+                outside = sorted(set(range(len(p))) - in_script(model, language))
                 inside = sorted(set(range(len(p))) - set(outside))
                 if abs(p[inside].max().exp() - p[outside].max().exp()) <= getattr(part, "margin", 1):
                     total[outside] -= part.bonus

@@ -25,10 +25,8 @@ model = ot.load(sys.argv[1], device="cpu")
 rows = ot.dataset("instructions", languages="fr", limit=4)
 recipe = ot.Recipe(max_steps=1, batch_size=2, micro_batch_size=1)
 """
-CALLS = {
-    "generate": "ot.generate(model, rows, ot.Vanilla(), max_new_tokens=2)",
-    "train": "ot.train(model, rows.assign(response='Oui.'), 'adapter', arm='vanilla', recipe=recipe)",
-}
+GENERATE = "ot.generate(model, rows, ot.Vanilla(), max_new_tokens=2)"
+TRAIN = "ot.train(model, rows.assign(response='Oui.'), 'adapter', arm='vanilla', recipe=recipe)"
 
 
 def run_job(folder, model, *lines):
@@ -40,16 +38,15 @@ def counts(folder, when):
     return [int((folder / f"{when}{rank}").read_text()) for rank in range(2)]
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_gloo_has_stopped_before_python_shuts_down(model, tmp_path, call):
+def test_gloo_has_stopped_before_python_shuts_down(model, tmp_path):
     """A thread that is left aborts the process only now and then, so we count the threads."""
-    job = run_job(tmp_path, model, CALLS[call], "count_gloo_threads('work')")
+    job = run_job(tmp_path, model, GENERATE, TRAIN, "count_gloo_threads('work')")
     assert job.returncode == 0, job.stderr
     assert all(counts(tmp_path, "work"))
     assert counts(tmp_path, "exit") == [0, 0]
 
 
 def test_a_process_that_fails_ends_the_job_while_the_other_waits_for_it(model, tmp_path):
-    job = run_job(tmp_path, model, CALLS["generate"], "1 / int(os.environ['RANK'])", CALLS["generate"])
+    job = run_job(tmp_path, model, GENERATE, "1 / int(os.environ['RANK'])", GENERATE)
     assert job.returncode == 1
     assert "ZeroDivisionError" in job.stderr
