@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from ontarget.engine.cpu import QuickProducts
+from ontarget.onednn import QuickProducts
 
 PARTS = {
     "products": ("mkldnn::_linear_pointwise",),

@@ -13,6 +13,7 @@ import ontarget as ot
 import oracle
 import tiny
 from ontarget.engine import batching, cpu
+from ontarget.onednn import QuickProducts
 
 PARALLEL = ot.dataset("instructions", languages="en,fr,de,zh").groupby("language").tail(3)
 STEER = ot.Steer(0, 2.0, PARALLEL)
@@ -181,6 +182,6 @@ def test_a_cpus_quick_path_in_bf16_changes_only_rounding(queries):
 
     with torch.no_grad():
         plain = attend()
-        with cpu.QuickProducts([layer]).installed():
+        with QuickProducts([layer]).installed():
             torch.testing.assert_close(attend(), plain, atol=0.02, rtol=0.02)
     assert "forward" not in vars(layer)

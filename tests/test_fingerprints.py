@@ -9,8 +9,8 @@ from torch import nn
 import architectures
 import ontarget as ot
 import tiny
-from ontarget.engine.cpu import QuickProducts
 from ontarget.models import hooks
+from ontarget.onednn import QuickProducts
 from test_decoding import results, run
 
 

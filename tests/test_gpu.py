@@ -15,7 +15,8 @@ import ontarget as ot
 import oracle
 import tiny
 from notebook_cells import execute
-from ontarget.engine import batching, cpu
+from ontarget import onednn
+from ontarget.engine import batching
 from test_batching import Lengths, unequal
 from test_decoding import TRANSLATING, expected, results, run
 from test_multiple_choice import mark, scores
@@ -163,7 +164,7 @@ def test_really_running_out_of_memory_changes_no_answer(tmp_path, monkeypatch):
     model = ot.load(tiny.build(tmp_path, **wide), device=DEVICE, dtype="float32")  # 128 KiB of cache for each token
     prompts, recoveries, recover = unequal(48, 8), [], batching.Scheduler._recover
     # On a CPU the refusal should fall on a tensor, and not on the pages into which oneDNN compiles its kernels.
-    monkeypatch.setattr(cpu, "_onednn_dtypes", lambda: ())
+    monkeypatch.setattr(onednn, "_onednn_dtypes", lambda: ())
     roomy = run(model, prompts, Lengths(style="raw"), batch_size=2)
     monkeypatch.setattr(batching.Scheduler, "_recover", lambda self: recoveries.append(1) or recover(self))
     with only(200 * 2**20):

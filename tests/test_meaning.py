@@ -221,6 +221,15 @@ def test_a_difference_that_two_samples_show_too_is_not_held_against_a_remedy():
 
 
 @pytest.mark.slow
+def test_the_vectors_are_those_of_sentence_transformers():
+    labse = encoder.get_encoder("LaBSE")
+    texts = [BORN, GEBOREN, BEGRABEN]
+    vectors = labse.vectors(texts)
+    assert not any("forward" in vars(layer) for layer in labse.load().modules())  # so the next line is torch's own
+    assert vectors == pytest.approx(labse.load().encode(texts, normalize_embeddings=True), abs=1e-5)
+
+
+@pytest.mark.slow
 def test_labse_on_sentences_that_people_labelled(data_dir):
     from meaning import demetr, refresd
 

@@ -19,7 +19,7 @@ from ontarget.engine.jobs import Options
 
 LIB = ROOT / "lib" / "ontarget"
 FLOW = [
-    *"errors values columns languages storage launcher progress resuming reasoning client model_card".split(),
+    *"errors values columns languages storage launcher progress resuming reasoning client model_card onednn".split(),
     *"data prompts verdicts scoring report plot models methods papers engine guard generation deploy".split(),
     *"training analysis interrupts notebook cli".split(),
 ]

@@ -11,9 +11,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, TrainingArguments
 import architectures
 import ontarget as ot
 import tiny
-from ontarget.engine.cpu import quick_frozen_layers
 from ontarget.methods.loss import View
 from ontarget.models.hooks import padded, padded_inputs
+from ontarget.onednn import quick_frozen_layers
 from ontarget.training.forward import read_views
 from ontarget.training.lora import with_lora
 from test_training import slow_loss

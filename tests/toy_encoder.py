@@ -20,6 +20,9 @@ class ToyEncoder:
     def __init__(self):
         self.read = []
 
+    def modules(self):
+        return []
+
     def tokenizer(self, text, **_):
         return SimpleNamespace(input_ids=re.findall(r"\w+", text))
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from ontarget.engine.cpu import QuickProducts
 from ontarget.engine.engine import Engine
 from ontarget.engine.jobs import Job, Options
 from ontarget.engine.search import Search
@@ -17,6 +16,7 @@ from ontarget.methods.protocol import MAIN, Stream
 from ontarget.models.devices import cards_of, free_memory, is_out_of_memory
 from ontarget.models.hooks import evaluating
 from ontarget.models.loading import Model, check_loaded
+from ontarget.onednn import QuickProducts
 
 _CPU_BUDGET = 4 * 2**30  # bytes
 _CPU_SLOTS = 192  # more slots than these make a step no more efficient

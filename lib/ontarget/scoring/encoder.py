@@ -33,14 +33,16 @@ class Encoder:
                 from sentence_transformers import SentenceTransformer
 
                 try:
-                    self._network = SentenceTransformer(self.name)
+                    self._network = SentenceTransformer(self.name).requires_grad_(False)
                 except (OSError, ValueError) as error:
                     raise _cannot_load(self.name, error) from error
             return self._network
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
         """Return a unit vector for each text, as [texts, width]. Every text must fit."""
-        with self._lock:
+        from ontarget.onednn import quick_frozen_layers
+
+        with self._lock, quick_frozen_layers(self.load()):
             return self.load().encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
 
     def fits(self, text: str) -> bool:

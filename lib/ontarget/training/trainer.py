@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from transformers import Trainer, TrainerCallback
 
-from ontarget.engine.cpu import quick_frozen_layers
 from ontarget.errors import InputError, check_number
 from ontarget.methods.loss import Example, Loss, Prediction, View
 from ontarget.methods.protocol import MAIN
 from ontarget.models.devices import without_cudnn_attention
 from ontarget.models.hooks import evaluating
+from ontarget.onednn import quick_frozen_layers
 from ontarget.papers.pip import PIP
 from ontarget.training.collator import PREFIXES, Batch
 from ontarget.training.forward import read_views
